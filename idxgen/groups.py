@@ -1,0 +1,92 @@
+"""The class index of a label column."""
+
+from typing import Any
+
+import numpy as np
+
+from .columns import complete, whole
+from .containers import Column
+from .kernels.grouping import counting_sort, extremes, label_rows, number_rows
+from .kernels.words import Ints
+
+
+class Groups:
+    """Rows sorted into classes. Pass it wherever `labels` is taken, and the sorting is done once.
+
+    >>> groups = Groups(["cat", "ant", "cat"])
+    >>> groups.classes.tolist(), groups.sizes.tolist()
+    (['ant', 'cat'], [1, 2])
+    """
+
+    def __init__(self, labels: Any, *, name: str = "labels") -> None:
+        array = complete(labels, name)
+        if len(array) == 0:
+            raise ValueError(f"{name} must not be empty")
+        whole(array, name)
+        self._members = np.empty(len(array), np.int64)
+        self._classes, self._offsets = _sort_rows(array, name, self._members)
+
+    @property
+    def classes(self) -> Column:
+        """The distinct labels, ascending."""
+        return self._classes.copy()
+
+    @property
+    def sizes(self) -> Ints:
+        """How many rows each class has."""
+        return self._offsets[1:] - self._offsets[:-1]
+
+    @property
+    def dataset_size(self) -> int:
+        return len(self._members)
+
+    def class_numbers(self) -> Ints:
+        """For each row, the place of its label in `classes`."""
+        numbers = np.empty_like(self._members)
+        label_rows(self._offsets, self._members, numbers)
+        return numbers
+
+    def __repr__(self) -> str:
+        return f"<Groups of {self.dataset_size} rows in {len(self._classes)} classes>"
+
+
+def as_groups(labels: Any, name: str = "labels") -> Groups:
+    return labels if isinstance(labels, Groups) else Groups(labels, name=name)
+
+
+def _sort_rows(array: Column, name: str, members: Ints) -> tuple[Column, Ints]:
+    kind = array.dtype.kind
+    if kind in "bi" or (kind in "uf" and -(2**63) <= int(array.min()) <= int(array.max()) < 2**63):
+        array = np.require(array, np.int64, "CAW")
+        lowest, highest = extremes(array)
+        if highest - lowest < 2 * len(array) + 1024:
+            classes, offsets = counting_sort(array, lowest, highest - lowest + 1, members)
+            return (classes.astype(bool) if kind == "b" else classes), offsets
+    elif kind in "uf":
+        array = np.array(list(map(int, array)), object)
+    classes, numbers = _number_objects(array, name) if array.dtype.kind == "O" else _number_by_bytes(array)
+    return classes, counting_sort(numbers, 0, len(classes), members)[1]
+
+
+def _number_by_bytes(array: Column) -> tuple[Column, Ints]:
+    if array.dtype.kind in "US":  # Widen the strings to whole words.
+        width = max(-(-array.itemsize // 8), 1) * (2 if array.dtype.kind == "U" else 8)
+        array = array.astype(f"{array.dtype.kind}{width}", copy=False)
+    words = np.require(array, requirements="CAW").view(np.int64).reshape(len(array), -1)
+    codes, firsts = np.empty(len(array), np.int64), np.empty(len(array), np.int64)
+    distinct = array[firsts[: number_rows(words, codes, firsts)]]
+    order = distinct.argsort()
+    numbers = np.empty(len(order), np.int64)
+    numbers[order] = np.arange(len(order))
+    return distinct[order], numbers[codes]
+
+
+def _number_objects(array: Column, name: str) -> tuple[Column, Ints]:
+    labels = array.tolist()
+    try:
+        distinct = sorted(set(labels))
+    except TypeError as error:
+        raise TypeError(f"{name} must be hashable and sortable, got {labels[0]!r:.80} at row 0") from error
+    numbers = dict(zip(distinct, range(len(distinct)), strict=True))
+    classes = np.array(distinct) if type(distinct[0]) in (str, bytes) else np.fromiter(distinct, object)
+    return classes, np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))

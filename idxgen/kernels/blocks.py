@@ -1,0 +1,43 @@
+"""Blocks in shuffled order, with the items of each window of blocks mixed."""
+
+import numpy as np
+
+from .divide import NARROW, quotient
+from .jit import kernel
+from .keys import below, derive_key
+from .lookup import shuffle_within
+from .permute import permute
+from .words import Ints, i64
+
+_BLOCK_ORDER, _SHORT_BLOCK, _WINDOW = 16, 17, 18
+
+
+@kernel
+def shuffle_blocks(size: int, block_size: int, window: int, seed: int, epoch: int, values: Ints) -> None:
+    """Full blocks are permuted, and the short one is put at a uniform place among them.
+
+    `block_size` is at most `size`, and `window` at most the number of blocks.
+    """
+    full_blocks, short = size // block_size, size % block_size
+    place = below(derive_key(i64(_SHORT_BLOCK), seed, epoch), full_blocks + 1) if short else full_blocks
+    span, hole = window * block_size, block_size - short
+    short_start, short_window = place * block_size, place // window
+    narrow, lanes = size < NARROW // 2, len(values)
+    windows, starts, sizes = np.empty(lanes, np.int64), np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    for i in range(lanes):
+        number = quotient(values[i] + (hole if values[i] >= short_start + short else 0), span, narrow)
+        start = number * span - (hole if number > short_window else 0)
+        windows[i], starts[i] = number, start
+        sizes[i] = min(span - (hole if number == short_window else 0), size - start)
+        values[i] -= start
+    shuffle_within(derive_key(i64(_WINDOW), seed, epoch), windows, sizes, values)
+    blocks = windows
+    for i in range(lanes):
+        starts[i] += values[i]
+        slot = starts[i] - (short if starts[i] >= short_start + short else 0)
+        block = quotient(slot, block_size, narrow)
+        blocks[i], values[i] = min(block, full_blocks - 1), slot - block * block_size
+    permute(blocks, derive_key(i64(_BLOCK_ORDER), seed, epoch), full_blocks)
+    for i in range(lanes):
+        in_short = (starts[i] >= short_start) & (starts[i] < short_start + short)
+        values[i] += (full_blocks if in_short else blocks[i]) * block_size

@@ -1,0 +1,97 @@
+"""Independent draws, uniform or by weight, and the race that orders draws without replacement."""
+
+import numpy as np
+
+from .floats import logarithm
+from .jit import kernel
+from .keys import below, derive, derive_key
+from .words import Floats, Ints, bit_length, bits_of, high_product, i64, low_product, shift_right, u64
+
+_UNIFORM, _WEIGHTED, _RACE = 2, 3, 4
+
+
+@kernel
+def draw_uniform(size: int, seed: int, epoch: int, values: Ints) -> None:
+    key = derive_key(i64(_UNIFORM), seed, epoch)
+    for i in range(len(values)):
+        values[i] = derive(key, values[i])
+    for i in range(len(values)):
+        values[i] = below(values[i], size)
+
+
+@kernel
+def _apportion(weights: Floats, heaviest: float, total: int, units: Ints) -> None:
+    """Whole units in proportion to the weights, summing to `total`. Only a zero weight gets none."""
+    mass = 0.0
+    for i in range(len(weights)):
+        mass += weights[i] / heaviest
+    scale, missing = total / mass, total
+    for i in range(len(weights)):
+        units[i] = max(i64(weights[i] / heaviest * scale), i64(weights[i] > 0))
+        missing -= units[i]
+    i = 0
+    while missing:  # Rounding left a little over or under; no item moves by more than 2^-24 a visit.
+        slack = units[i] >> 24
+        change = max(-slack, min(slack, missing))
+        units[i] += change
+        missing -= change
+        i = (i + 1) % len(units)
+
+
+@kernel
+def build_alias_table(weights: Floats, heaviest: float, table: Ints, queue: Ints) -> None:
+    """Walker's alias table in exact integers: each word holds a threshold above an alias."""
+    size = len(weights)
+    alias_bits = bit_length(size)
+    full = 1 << (62 - alias_bits)
+    _apportion(weights, heaviest, size * full, table)
+    lights, heavies = 0, size  # Light items queue from the front, heavy ones from the back.
+    for i in range(size):
+        queue[u64(lights)] = queue[u64(heavies - 1)] = i
+        light = table[i] < full
+        lights, heavies = lights + light, heavies - (not light)
+    for turn in range(size):  # A heavy item that has turned light is next in the queue by then.
+        item = u64(queue[turn])
+        if turn >= heavies:
+            table[item] = item
+            continue
+        donor = u64(queue[u64(heavies)])
+        table[donor] -= full - table[item]
+        table[item] = (table[item] << alias_bits) | i64(donor)
+        heavies += table[donor] < full
+
+
+@kernel
+def draw_weighted(table: Ints, seed: int, epoch: int, values: Ints) -> None:
+    key, size = derive_key(i64(_WEIGHTED), seed, epoch), len(table)
+    alias_bits = bit_length(size)
+    chances, entries = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    for i in range(len(values)):
+        values[i] = derive(key, values[i])
+        chances[i] = shift_right(low_product(values[i], size), alias_bits + 2)
+    for i in range(len(values)):
+        values[i] = high_product(values[i], size)
+    for i in range(len(values)):  # A bare gather keeps the most cache misses in flight.
+        entries[i] = table[u64(values[i])]
+    for i in range(len(values)):
+        values[i] = (
+            values[i] if chances[i] < entries[i] >> alias_bits else entries[i] & ((1 << alias_bits) - 1)
+        )
+
+
+@kernel
+def time_race(fractions: Floats, exponents: Ints, seed: int, epoch: int, times: Ints) -> tuple[int, int]:
+    """Exponential arrival times for weights of fraction * 2^exponent (Efraimidis and Spirakis, 2006).
+
+    Sorting `times` gives the order of successive draws. The low bits of each name its item, which is
+    `(time ^ flip) & mask` for the returned pair; the flip keeps ties fair.
+    """
+    key = derive_key(i64(_RACE), seed, epoch)
+    mask = (1 << bit_length(len(times))) - 1
+    flip = derive(key, i64(-1)) & mask
+    for i in range(len(times)):
+        uniform = (shift_right(derive(key, i), 12) + 0.5) * 2.0**-52
+        # The exponent is applied to the float's bits, where no weight can overflow it.
+        time = (bits_of(-logarithm(uniform) / fractions[i]) >> 1) - (exponents[i] << 51)
+        times[i] = (time & ~mask) | (i ^ flip)
+    return flip, mask

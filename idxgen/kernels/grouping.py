@@ -1,0 +1,83 @@
+"""Sorting rows into classes."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import kernel
+from .keys import derive
+from .words import Ints, i64, u64
+
+
+@kernel
+def extremes(values: Ints) -> tuple[int, int]:
+    lowest = highest = values[0]
+    for i in range(len(values)):
+        lowest, highest = min(lowest, values[i]), max(highest, values[i])
+    return lowest, highest
+
+
+@kernel
+def counting_sort(labels: Ints, lowest: int, span: int, members: Ints) -> tuple[Ints, Ints]:
+    """Fill `members` with the rows in stable label order. Returns the labels present and their offsets."""
+    cursors = np.zeros(span, np.int64)
+    for row in range(len(labels)):
+        cursors[u64(labels[row] - lowest)] += 1
+    classes = 0
+    for label in range(span):
+        classes += cursors[label] > 0
+    present, offsets = np.empty(classes, np.int64), np.zeros(classes + 1, np.int64)
+    classes = 0
+    for label in range(span):
+        if cursors[label]:
+            present[classes], offsets[classes + 1] = lowest + label, offsets[classes] + cursors[label]
+            cursors[label] = offsets[classes]
+            classes += 1
+    for row in range(len(labels)):
+        slot = u64(labels[row] - lowest)
+        members[u64(cursors[slot])] = row
+        cursors[slot] += 1
+    return present, offsets
+
+
+@kernel
+def number_rows(rows: NDArray[np.int64], codes: Ints, firsts: Ints) -> int:
+    """Give equal rows of a matrix equal codes, in order of appearance. Returns how many there are."""
+    for row in range(len(rows)):
+        word = i64(0)
+        for j in range(rows.shape[1]):
+            word = derive(word, rows[row, j])
+        codes[row] = word
+    table, count = np.zeros((1024, 2), np.int64), 0  # Each slot: a hash, and its code plus one.
+    for row in range(len(rows)):
+        if 2 * count > len(table):
+            old, table = table, np.zeros((4 * len(table), 2), np.int64)
+            for entry in range(len(old)):
+                if old[entry, 1]:
+                    slot = old[entry, 0] & (len(table) - 1)
+                    while table[u64(slot), 1]:
+                        slot = (slot + 1) & (len(table) - 1)
+                    table[u64(slot), 0], table[u64(slot), 1] = old[entry, 0], old[entry, 1]
+        slot = codes[row] & (len(table) - 1)
+        while table[u64(slot), 1]:
+            same = table[u64(slot), 0] == codes[row]
+            if same and rows.shape[1] > 1:  # One word has its hash to itself.
+                first = u64(firsts[u64(table[u64(slot), 1] - 1)])
+                for j in range(rows.shape[1]):
+                    same &= rows[first, j] == rows[row, j]
+            if same:
+                break
+            slot = (slot + 1) & (len(table) - 1)
+        if table[u64(slot), 1] == 0:
+            firsts[count] = row
+            count += 1
+            table[u64(slot), 0], table[u64(slot), 1] = codes[row], count
+        codes[row] = table[u64(slot), 1] - 1
+    return count
+
+
+@kernel
+def label_rows(offsets: Ints, members: Ints, numbers: Ints) -> None:
+    """Write each row's class number."""
+    for number in range(len(offsets) - 1):
+        for slot in range(offsets[number], offsets[number + 1]):
+            numbers[u64(members[u64(slot)])] = number

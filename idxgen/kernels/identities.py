@@ -1,0 +1,79 @@
+"""Batches of p identities with a block of k items each."""
+
+import numpy as np
+
+from .jit import kernel
+from .keys import below, derive, derive_key
+from .lookup import gather, shuffle_within
+from .permute import permute_lanes
+from .words import Ints, i64, u64
+
+_ORDER, _BLOCK = 10, 11
+
+
+@kernel
+def _choose_identities(count: int, p: int, seed: int, epoch: int, batches: Ints) -> tuple[Ints, Ints]:
+    """The identity and the key of every block."""
+    blocks, per_pass = len(batches) * p, (count + p - 1) // p
+    identities, keys = np.empty(blocks, np.int64), np.empty(blocks, np.int64)
+    passes, sizes = np.empty(blocks, np.int64), np.empty(blocks, np.int64)
+    key = derive_key(i64(_BLOCK), seed, epoch)
+    for i in range(len(batches)):
+        number, first = batches[i] // per_pass, batches[i] % per_pass * p
+        for j in range(p):
+            block = u64(i * p + j)
+            identities[block] = first + j if first + j < count else first + j - count
+            keys[block], passes[block], sizes[block] = derive(key, batches[i] * p + j), number, count
+    shuffle_within(derive_key(i64(_ORDER), seed, epoch), passes, sizes, identities)
+    return identities, keys
+
+
+@kernel
+def identity_batches(
+    offsets: Ints,
+    members: Ints,
+    camera_starts: Ints,
+    camera_sizes: Ints,
+    p: int,
+    k: int,
+    seed: int,
+    epoch: int,
+    batches: Ints,
+) -> Ints:
+    """The batches end to end.
+
+    Without cameras (empty arrays), a block runs in laps through a fresh order of its identity. With them,
+    each identity's members are sorted by camera, and the arrays give the run that each member is in. A block
+    is an anchor, then draws from a pool: the identity with the anchor's run, or just the anchor, cut out.
+    """
+    identities, block_keys = _choose_identities(len(offsets) - 1, p, seed, epoch, batches)
+    lanes, cameras = len(identities) * k, len(camera_starts) > 0
+    slots, keys, pools = np.empty(lanes, np.int64), np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    anchors, cuts = np.empty(len(identities), np.int64), np.empty((len(identities), 2), np.int64)
+    for block in range(len(identities)):
+        key, first = block_keys[block], offsets[u64(identities[block])]
+        size = offsets[u64(identities[block] + 1)] - first
+        cut, width = first, 0
+        if cameras:
+            anchors[block] = anchor = first + below(derive(key, i64(0)), size)
+            cut, width = camera_starts[u64(anchor)], camera_sizes[u64(anchor)]
+            if width == size:
+                cut, width = anchor, i64(size > 1)
+        cuts[block, 0], cuts[block, 1] = cut, width
+        pool, slot = size - width, 0
+        independent = cameras and pool < k - 1
+        for j in range(k):
+            lane = u64(block * k + j)
+            slots[lane], keys[lane], pools[lane] = slot, (derive(key, j + 1) if independent else key), pool
+            slot = slot + 1 if slot + 1 < pool else 0
+    permute_lanes(slots, keys, pools)
+    for block in range(len(identities)):
+        first, cut, width = offsets[u64(identities[block])], cuts[block, 0], cuts[block, 1]
+        previous = anchors[block]
+        for j in range(k):
+            lane = u64(block * k + j)
+            slot = first + slots[lane]
+            slot += width if slot >= cut else 0
+            slots[lane], previous = (previous if cameras else slot), slot  # An anchor moves the draws along.
+    gather(members, slots)
+    return slots

@@ -1,0 +1,1 @@
+"""One family of strategies a file: check the input once, then call the kernels."""

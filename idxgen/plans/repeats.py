@@ -1,0 +1,66 @@
+"""Repeat-factor sampling for data with several labels per item."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..arguments import number
+from ..kernels.lookup import build_guide
+from ..kernels.repeats import rarest_label_counts, repeat_items
+from ..kernels.words import Ints
+from ..multilabel import read_label_lists, read_multi_hot
+from ..plan import FlatPlan
+from ..shard import FlatReader
+
+_UNIT_BITS = 40  # Fine enough to be fair, and coarse enough to hide the rounding of a square root.
+
+
+class _RepeatFactor(FlatPlan):
+    _name = "repeat_factor"
+
+    def __init__(self, rarest: Ints, threshold: float) -> None:
+        size = self._dataset_size = len(rarest)
+        rows = ((rarest > 0) & (rarest < threshold * size)).nonzero()[0]
+        extras = np.sqrt(threshold * size / rarest[rows]) - 1
+        unit_bits = min(_UNIT_BITS, 61 - (int(extras.astype(np.int64).sum()) + len(rows)).bit_length())
+        offsets = np.zeros(len(rows) + 1, np.int64)
+        _round_total_up((extras * 2.0**unit_bits + 2.0**-8).astype(np.int64), 1 << unit_bits, offsets[1:])
+        self._length = size + (int(offsets[-1]) >> unit_bits)
+        self._tables, self._guide, self._unit_bits = (size, rows, offsets), build_guide(offsets), unit_bits
+
+    def _identity(self) -> tuple[Any, ...]:
+        return "repeat_factor", *self._tables, self._unit_bits
+
+    def _open(self, seed: int, epoch: int) -> FlatReader:
+        return partial(repeat_items, *self._tables, self._guide, self._unit_bits, seed, epoch)
+
+
+def _round_total_up(widths: Ints, unit: int, ends: Ints) -> None:
+    """Write the running total, with the widths stretched to a whole number of units, none past its ceiling."""
+    widths.cumsum(out=ends)
+    if missing := -int(widths.sum()) % unit:
+        room = -widths & (unit - 1)
+        shares = np.minimum(np.ceil(room * (missing / int(room.sum()))).astype(np.int64) + 1, room)
+        ends += np.minimum(shares.cumsum(), missing)
+
+
+def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: float) -> FlatPlan:
+    """Oversample the items that carry rare labels (Gupta, Dollar and Girshick, 2019).
+
+    Give a list of labels per item, or a 0/1 matrix as `multi_hot`. If a fraction f of the items carries an
+    item's rarest label, its factor is max(1, sqrt(threshold / f)); without labels it is 1. Each epoch holds
+    the item the floor or the ceiling of that many times, shuffled. The length is the factors' sum, rounded up.
+
+    >>> len(repeat_factor([["rare"]] * 4 + [["common"]] * 96, threshold=0.09))
+    102
+    """
+    if (label_lists is None) == (multi_hot is None):
+        raise TypeError("give one of label_lists and multi_hot")
+    threshold = number(threshold, "threshold", 0, 1)
+    offsets, labels, classes = (
+        read_label_lists(label_lists) if multi_hot is None else read_multi_hot(multi_hot)
+    )
+    rarest = np.empty(len(offsets) - 1, np.int64)
+    rarest_label_counts(offsets, labels, classes, rarest)
+    return _RepeatFactor(rarest, threshold)

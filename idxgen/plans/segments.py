@@ -1,0 +1,153 @@
+"""Frames in time: their order, and the gaps that cut a sequence into segments."""
+
+import datetime
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arguments import MAX_LENGTH, number
+from ..columns import integers, numeric, refuse_rows, same_length
+from ..containers import Column, read
+from ..kernels.words import Bools, Ints
+
+
+class Frames:
+    """The frame numbers and timestamps of some rows, either of which may be absent, and the gap limits."""
+
+    def __init__(self, frame_numbers: Any, timestamps: Any, max_frame_gap: Any, max_time_gap: Any) -> None:
+        self.numbers = (
+            None if frame_numbers is None else integers(frame_numbers, "frame_numbers", -MAX_LENGTH)
+        )
+        self.times: Column | None = None
+        self.untimed: Bools | None = None
+        if timestamps is not None:
+            self.times, self.untimed = _read_times(timestamps)
+        self._frame_gap = _frame_limit(max_frame_gap, self.numbers)
+        self._time_gap = _time_limit(max_time_gap, self.times)
+        if self.times is not None and self.times.dtype.kind in "Mm":
+            self.times = self.times.astype(np.int64)
+
+    def check_length(self, size: int, name: str) -> None:
+        for column, column_name in ((self.numbers, "frame_numbers"), (self.times, "timestamps")):
+            if column is not None:
+                same_length(size, name, len(column), column_name)
+
+    def sort(self, rows: Ints, offsets: Ints) -> Ints:
+        """Order each sequence by timestamp, frame number and row. One that lacks a timestamp ignores them all."""
+        keys: list[Column] = [] if self.numbers is None else [self.numbers[rows]]
+        sizes = offsets[1:] - offsets[:-1]
+        if self.times is not None:
+            keys.append(self.times[rows])
+            if self.untimed is not None:
+                keys[-1][np.logical_or.reduceat(self.untimed[rows], offsets[:-1]).repeat(sizes)] = 0
+        falls = np.zeros(len(rows) - 1, bool)
+        for key in keys:
+            falls = (key[1:] < key[:-1]) | ((key[1:] == key[:-1]) & falls)
+        falls[offsets[1:-1] - 1] = False
+        return rows[np.lexsort([*keys, np.arange(len(sizes)).repeat(sizes)])] if falls.any() else rows
+
+    def segment_offsets(self, rows: Ints, offsets: Ints) -> Ints:
+        """Where segments start among `rows`, which are sequences in order, and the end."""
+        starts = np.zeros(len(rows) + 1, bool)
+        starts[offsets] = True
+        if self._frame_gap is None and self._time_gap is None:
+            return starts.nonzero()[0]
+        inside, later = ~starts[1:-1], np.zeros(len(rows) - 1, bool)
+        if self.times is not None:
+            times = self.times[rows]
+            timed = (
+                inside
+                if self.untimed is None
+                else inside & ~(self.untimed[rows[1:]] | self.untimed[rows[:-1]])
+            )
+            _refuse_disorder(timed & (times[1:] < times[:-1]), times, rows, "timestamps must not fall")
+            later = timed & (times[1:] > times[:-1])
+            if self._time_gap is not None:
+                starts[1:-1] |= later & _exceeds(times, self._time_gap)
+        if self.numbers is not None:
+            numbers = self.numbers[rows]
+            steps = numbers[1:] - numbers[:-1]
+            rule = "frame_numbers must rise where timestamps do not give the order"
+            _refuse_disorder(inside & ~later & (steps <= 0), numbers, rows, rule)
+            if self._frame_gap is not None:
+                starts[1:-1] |= steps > self._frame_gap
+        return starts.nonzero()[0]
+
+
+def _refuse_disorder(bad: Bools, values: Column, rows: Ints, rule: str) -> None:
+    if bad.any():
+        at = bad.argmax()
+        raise ValueError(
+            f"unordered frames: {rule}, got {values[at + 1]} after {values[at]} at row {rows[at + 1]}"
+        )
+
+
+def _exceeds(times: Column, gap: float) -> Bools:
+    """Which steps of rising times are longer than `gap`."""
+    if times.dtype.kind != "f":
+        unsigned = times.astype(np.uint64)  # Wraps, so that even a step beyond 2^63 comes out right.
+        return unsigned[1:] - unsigned[:-1] > np.uint64(min(math.floor(gap), 2**64 - 1))
+    wide = times.astype(np.float64)
+    rounding = max(float(np.finfo(times.dtype).eps), 2.0**-52) * (np.abs(wide[1:]) + np.abs(wide[:-1]))
+    return wide[1:] - wide[:-1] > gap + rounding
+
+
+def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
+    """The timestamps, with zero where they are missing, and the mask of those rows."""
+    present, missing = read(timestamps, "timestamps")
+    if len(present) and isinstance(present[0], datetime.date | datetime.timedelta):
+        spans = present - present[0]  # Differences are free of time zones, which NumPy lacks.
+        present = np.array([np.timedelta64(getattr(span, "asm8", span)) for span in spans])
+    times = present if present.dtype.kind in "Mm" else numeric(present, "timestamps")
+    if missing is not None:
+        times, known = np.zeros(len(missing), times.dtype), times
+        times[~missing] = known
+    if times.dtype.kind == "f":
+        refuse_rows(np.isinf(times), times, "timestamps", "be finite")
+    return times, missing
+
+
+def _frame_limit(limit: Any, numbers: Ints | None) -> int | None:
+    if limit is None or (limit := number(limit, "max_frame_gap")) <= 0:
+        return None
+    if numbers is None:
+        raise TypeError(f"max_frame_gap={limit} needs frame_numbers")
+    return min(math.floor(limit), 2**63 - 1)
+
+
+def _time_limit(limit: Any, times: Column | None) -> float | None:
+    """The limit in the timestamps' unit, or None if it is off."""
+    if isinstance(limit, datetime.timedelta | np.timedelta64):
+        if times is None or times.dtype.kind not in "Mm":
+            raise TypeError(f"max_time_gap must be a number unless timestamps are datetimes, got {limit!r}")
+        span = np.timedelta64(getattr(limit, "asm8", limit))
+        unit, count = np.datetime_data(times.dtype)
+        return int(span // np.timedelta64(count, unit)) if span > span * 0 else None  # type: ignore[call-overload]
+    if limit is None or (limit := number(limit, "max_time_gap")) <= 0:
+        return None
+    if times is None:
+        raise TypeError(f"max_time_gap={limit} needs timestamps")
+    return limit
+
+
+def split_segments(
+    *, frame_numbers: Any = None, timestamps: Any = None, max_frame_gap: Any = None, max_time_gap: Any = None
+) -> Ints:
+    """The offsets [0, ..., n] of the segments of one ordered sequence.
+
+    A frame starts a segment if it follows the last one by more than either limit. A limit of None, 0 or less
+    is off. `max_time_gap` is in the timestamps' unit, or a timedelta. Integer and datetime timestamps compare
+    exactly, and floats allow for their own rounding. None and NaN are missing timestamps, which never split.
+
+    >>> split_segments(frame_numbers=[0, 1, 2, 10, 11], max_frame_gap=1).tolist()
+    [0, 3, 5]
+    """
+    frames = Frames(frame_numbers, timestamps, max_frame_gap, max_time_gap)
+    column = frames.times if frames.numbers is None else frames.numbers
+    if column is None:
+        raise TypeError("split_segments needs frame_numbers or timestamps")
+    frames.check_length(len(column), "frame_numbers")
+    if len(column) == 0:
+        return np.zeros(1, np.int64)
+    return frames.segment_offsets(np.arange(len(column)), np.array([0, len(column)]))

@@ -1,0 +1,198 @@
+"""The result of an audit, as numbers, text, HTML and a chart."""
+
+import html
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .containers import Column
+from .groups import Groups
+from .kernels.words import Floats, Ints
+
+_SHOWN = 5  # Rows shown from each end of a long table.
+_NAMED = 20  # The most classes that a chart names.
+_DATA_COLOUR, _SAMPLE_COLOUR = "#8a8f98", "#1f6fd0"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit:
+    """What a run will see. The per-class arrays follow `classes`, and are empty without labels.
+
+    Attributes:
+        classes: the distinct labels, ascending.
+        class_sizes: rows per class.
+        data_shares: each class's share of the rows.
+        sample_shares: each class's share of the samples.
+        class_reached: the share of each class's rows that is used at all.
+        class_repeats: the most uses of one row, in each class.
+        reached: the share of all rows that has been used, after each epoch.
+        most_repeats: the most uses of one row over the run.
+        samples: the indices that all ranks receive over the run.
+        steps: each rank's steps per epoch.
+        padding: each rank's padded indices per epoch, on average.
+    """
+
+    title: str
+    classes: Column
+    class_sizes: Ints
+    data_shares: Floats
+    sample_shares: Floats
+    class_reached: Floats
+    class_repeats: Ints
+    reached: Floats
+    most_repeats: int
+    samples: int
+    steps: Ints
+    padding: Floats
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        groups: Groups | None,
+        uses: Ints,
+        reached: list[int],
+        steps: list[int],
+        padding: Ints,
+    ) -> "Audit":
+        """From each row's uses, the rows reached after each epoch, and each rank's steps and total padding."""
+        none, samples = np.empty(0, np.int64), int(uses.sum())
+        sizes, starts = (none, none) if groups is None else (groups.sizes, groups._offsets[:-1])
+        by_class = none if groups is None else uses[groups._members]
+        return cls(
+            title=title.strip("<>"),
+            classes=none if groups is None else groups.classes,
+            class_sizes=sizes,
+            data_shares=sizes / len(uses),
+            sample_shares=np.add.reduceat(by_class, starts) / max(samples, 1),
+            class_reached=np.add.reduceat(by_class > 0, starts, dtype=np.int64) / sizes,
+            class_repeats=np.maximum.reduceat(by_class, starts),
+            reached=np.array(reached) / len(uses),
+            most_repeats=int(uses.max()),
+            samples=samples,
+            steps=np.array(steps, np.int64),
+            padding=padding / len(reached),
+        )
+
+    def _largest_first(self) -> Ints:
+        return np.argsort(-self.class_sizes, kind="stable")
+
+    def _summary(self) -> list[str]:
+        epochs = [f"{epoch + 1}: {self.reached[epoch]:.1%}" for epoch in _ends(range(len(self.reached)), 3)]
+        if len(epochs) < len(self.reached):
+            epochs.insert(3, "...")
+        return [
+            f"data reached after epoch {', '.join(epochs)}",
+            f"most repeats of one item: {self.most_repeats:,}, in {self.samples:,} samples",
+            f"world size {len(self.steps):,}; per rank and epoch: "
+            f"steps {_span(self.steps)}, padded indices {_span(self.padding)}",
+        ]
+
+    def _table(self) -> list[list[str]]:
+        if len(self.classes) == 0:
+            return []
+        rows = [
+            [
+                _short_name(self.classes[number]),
+                f"{self.class_sizes[number]:,}",
+                _percent(self.data_shares[number]),
+                _percent(self.sample_shares[number]),
+                f"{self.class_reached[number]:.1%}",
+                f"{self.class_repeats[number]:,}",
+            ]
+            for number in _ends(self._largest_first(), _SHOWN)
+        ]
+        if hidden := len(self.classes) - len(rows):
+            rows.insert(_SHOWN, [f"({hidden:,} more)", *[""] * 5])
+        return [["class", "items", "of data", "of samples", "reached", "most repeats"], *rows]
+
+    def __repr__(self) -> str:
+        table = self._table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = [
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+            for row in table
+        ]
+        return "\n".join([self.title, *lines, *self._summary()])
+
+    def _repr_html_(self) -> str:
+        rows = []
+        for number, row in enumerate(self._table()):
+            tag = "td" if number else "th"
+            rows.append("<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>")
+        summary = "<br>".join(map(html.escape, self._summary()))
+        # The classes keep a notebook's MathJax from reading labels as formulas.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>'
+            f"<table>{''.join(rows)}</table><p>{summary}</p></div>"
+        )
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the class shares, and of the data reached after each epoch."""
+        try:
+            from matplotlib import pyplot
+        except ImportError as error:
+            raise ImportError("Audit.plot needs matplotlib: pip install matplotlib") from error
+        widths = [3, 2] if len(self.classes) else [2]
+        figure, axes = pyplot.subplots(
+            ncols=len(widths),
+            width_ratios=widths,
+            figsize=(2 * sum(widths), 3.6),
+            layout="constrained",
+            squeeze=False,
+        )
+        figure.suptitle(self.title, fontsize="medium")
+        if len(self.classes):
+            self._plot_shares(axes[0, 0])
+        self._plot_reach(axes[0, -1])
+        for panel in axes[0]:
+            panel.spines[["top", "right"]].set_visible(False)
+            panel.yaxis.set_major_formatter(lambda share, _: _percent(share))
+        return figure
+
+    def _plot_shares(self, panel: Any) -> None:
+        order = self._largest_first()
+        places = np.arange(1, len(order) + 1)
+        data, samples = self.data_shares[order], self.sample_shares[order]
+        if len(order) <= _NAMED:
+            panel.bar(places - 0.2, data, 0.4, color=_DATA_COLOUR, label="in the data")
+            panel.bar(places + 0.2, samples, 0.4, color=_SAMPLE_COLOUR, label="in the samples")
+            names = [_short_name(label) for label in self.classes[order]]
+            tilt = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 40 else {}
+            panel.set_xticks(places, names, parse_math=False, usetex=False, **tilt)
+        else:
+            panel.plot(places, data, color=_DATA_COLOUR, linewidth=2, label="in the data", zorder=3)
+            panel.plot(places, samples, ".", color=_SAMPLE_COLOUR, markersize=3, label="in the samples")
+            panel.set_yscale("log")
+            panel.tick_params(which="minor", labelleft=False)
+            shown = np.concatenate([data, samples[samples > 0]])
+            panel.set_ylim(10 ** np.floor(np.log10(shown.min() * 0.9)), 10 ** np.ceil(np.log10(shown.max())))
+        unseen = f" ({np.count_nonzero(samples == 0):,} never sampled)" if not samples.all() else ""
+        panel.set(xlabel=f"{len(order):,} classes, largest first{unseen}", ylabel="share of one class")
+        panel.legend(frameon=False, loc="upper right", markerscale=3)
+
+    def _plot_reach(self, panel: Any) -> None:
+        marker = "o" if len(self.reached) <= 30 else None
+        panel.plot([0, *self.reached], marker=marker, color=_SAMPLE_COLOUR, clip_on=False)
+        panel.set(xlabel="epochs", ylabel="data reached", ylim=(0, 1), xlim=(0, None))
+        panel.locator_params(axis="x", integer=True)
+
+
+def _ends(values: Any, count: int) -> list[Any]:
+    return list(values) if len(values) <= 2 * count + 2 else [*values[:count], *values[-count:]]
+
+
+def _span(values: Column) -> str:
+    least, most = (f"{value:,.1f}".removesuffix(".0") for value in (values.min(), values.max()))
+    return least if least == most else f"{least} to {most}"
+
+
+def _percent(share: float) -> str:
+    return np.format_float_positional(100 * share, precision=3, fractional=False, trim="-") + "%"
+
+
+def _short_name(label: Any) -> str:
+    """A label on one line, without control characters."""
+    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(label))
+    return text if len(text) <= 32 else text[:29] + "..."

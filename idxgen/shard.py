@@ -1,0 +1,182 @@
+"""One rank's share of one epoch, computed when it is read."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, pairwise
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from .kernels.words import Bools, Ints
+from .layout import Layout
+
+# Batches end to end, and their offsets [0, ..., n]. A range says that all have one size.
+Batches: TypeAlias = tuple[Ints, Ints | range]
+# Overwrites positions of an epoch with the indices that stand there.
+FlatReader: TypeAlias = Callable[[Ints], object]
+# From numbers of batches in an epoch, which it may overwrite, to those batches.
+BatchReader: TypeAlias = Callable[[Ints], Batches]
+
+Reader = TypeVar("Reader")
+
+
+def split(batches: Batches) -> list[Ints]:
+    """One array for each batch."""
+    indices, offsets = batches
+    if isinstance(offsets, range):
+        return list(indices.reshape(-1, offsets.step))
+    return [indices[start:end] for start, end in pairwise(offsets.tolist())]
+
+
+def _allocate(size: int) -> Ints:
+    try:
+        return np.empty(size, np.int64)
+    except (MemoryError, ValueError):
+        raise MemoryError(
+            f"{size} indices do not fit in memory; iterate over the shard or slice it"
+        ) from None
+
+
+class Shard(Sequence[Any], Generic[Reader]):
+    """A lazy sequence: of ints for a flat plan, of int64 arrays for a batch plan. Made by `Plan.shard`."""
+
+    def __init__(self, layout: Layout, open_reader: Callable[[], Reader], chunk: int) -> None:
+        self.layout = layout
+        self._open_reader = open_reader
+        self._reader: Reader | None = None
+        self._chunk = chunk
+
+    def _opened(self) -> Reader:
+        if self._reader is None:
+            self._reader = self._open_reader()
+        return self._reader
+
+    def __len__(self) -> int:
+        return self.layout.units
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            units = range(len(self))[key]
+        except IndexError:
+            raise IndexError(f"index {key} is outside a shard of length {len(self)}") from None
+        return self._slice(units) if isinstance(units, range) else self._unit(units)
+
+    def __repr__(self) -> str:
+        return f"<Shard of length {len(self)}>"
+
+    def _slice(self, units: range) -> Any:
+        return [self._unit(unit) for unit in units]
+
+    @abstractmethod
+    def _unit(self, unit: int) -> Any: ...
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Any]:
+        """A few thousand indices at a time: int64 arrays, or for a batch plan (indices, batch offsets)."""
+
+    @abstractmethod
+    def indices(self) -> Ints:
+        """The whole shard as one int64 array."""
+
+    def _count_indices(self) -> int:
+        return self.layout.size
+
+    def count_padding(self) -> int:
+        """How many indices, all at the end, are there only to make the ranks equal."""
+        return self.layout.padding
+
+    def padding(self) -> Bools:
+        """Which entries of `indices()` are only padding."""
+        mask = np.zeros(self._count_indices(), bool)
+        mask[len(mask) - self.count_padding() :] = True
+        return mask
+
+
+class _PositionShard(Shard[FlatReader]):
+    """A shard whose positions are single indices."""
+
+    def _read(self, skip: int, count: int) -> Ints:
+        out = _allocate(count)
+        for start in range(0, count, self._chunk):
+            part = out[start : start + self._chunk] if count > self._chunk else out
+            self.layout.fill(skip + start, part)
+            self._opened()(part)
+        return out
+
+    def indices(self) -> Ints:
+        return self._read(0, self.layout.size)
+
+
+class FlatShard(_PositionShard):
+    def _unit(self, unit: int) -> int:
+        return int(self._read(unit, 1)[0])
+
+    def _slice(self, units: range) -> Ints:
+        if units.step == 1 or len(units) < 2:
+            return self._read(units.start, len(units))
+        layout = self.layout
+        out = (layout.first + (units.start + np.arange(len(units)) * units.step) * layout.step) % layout.total
+        self._opened()(out)
+        return out
+
+    def chunks(self) -> Iterator[Ints]:
+        for start in range(0, self.layout.size, self._chunk):
+            yield self._read(start, min(self._chunk, self.layout.size - start))
+
+    def __iter__(self) -> Iterator[int]:
+        return chain.from_iterable(chunk.data for chunk in self.chunks())
+
+
+class RunShard(_PositionShard):
+    """Consecutive runs of a flat plan."""
+
+    def _unit(self, unit: int) -> Ints:
+        start = self.layout.offset(unit)
+        return self._read(start, self.layout.offset(unit + 1) - start)
+
+    def chunks(self) -> Iterator[Batches]:
+        run = self.layout.run
+        regular, size = self.layout.full_steps * run, max(self._chunk // run, 1) * run
+        for start in range(0, regular, size):
+            indices = self._read(start, min(size, regular - start))
+            yield indices, range(0, len(indices) + 1, run)
+        for unit in range(self.layout.full_steps, len(self)):
+            indices = self._unit(unit)
+            yield indices, range(0, len(indices) + 1, len(indices))
+
+    def __iter__(self) -> Iterator[Ints]:
+        return chain.from_iterable(map(split, self.chunks()))
+
+
+class BatchShard(Shard[BatchReader]):
+    """Whole batches of a plan that gives them a structure. They hold at most `capacity` indices."""
+
+    def __init__(
+        self, layout: Layout, open_reader: Callable[[], BatchReader], chunk: int, capacity: int
+    ) -> None:
+        super().__init__(layout, open_reader, chunk)
+        self._capacity = capacity
+
+    def _unit(self, unit: int) -> Ints:
+        return self._opened()(self.layout.positions(unit, 1))[0]
+
+    def chunks(self) -> Iterator[Batches]:
+        for start in range(0, len(self), self._chunk):
+            yield self._opened()(self.layout.positions(start, min(self._chunk, len(self) - start)))
+
+    def __iter__(self) -> Iterator[Ints]:
+        return chain.from_iterable(map(split, self.chunks()))
+
+    def indices(self) -> Ints:
+        out, filled = _allocate(self._capacity), 0
+        for indices, _ in self.chunks():
+            out[filled : filled + len(indices)] = indices
+            filled += len(indices)
+        out.resize(filled, refcheck=False)
+        return out
+
+    def _count_indices(self) -> int:
+        return len(self.indices())
+
+    def count_padding(self) -> int:
+        return len(self[-1]) if self.layout.padding else 0
