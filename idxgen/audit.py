@@ -54,15 +54,10 @@ def audit(
 
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be an idxgen plan, got {plan!r:.80}")
-    epochs, world_size = (
-        integer(epochs, "epochs", 1, MAX_EPOCH),
-        integer(world_size, "world_size", 1, MAX_RANKS),
-    )
+    epochs, world_size = (integer(epochs, "epochs", 1, MAX_EPOCH), integer(world_size, "world_size", 1, MAX_RANKS))
     rows, groups = _rows_and_groups(plan, labels)
     layouts = [plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size)]
-    total = integer(
-        epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES
-    )
+    total = integer(epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES)
     uses, reached, padding = np.zeros(rows, np.int64), [0], np.zeros(world_size, np.int64)
     with tqdm(total=total, desc="audit", unit_scale=True, delay=2, leave=False) as progress:
         for epoch in range(epochs):

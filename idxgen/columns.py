@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .arguments import MAX_LENGTH, integer
-from .containers import Column, read
+from .containers import Column, for_kernels, read
 from .kernels.words import Bools, Floats, Ints
 
 
@@ -56,7 +56,7 @@ def integers(values: Any, name: str, least: int = 0) -> Ints:
 
 def amounts(values: Any, name: str) -> tuple[Floats, float]:
     """A column of finite, non-negative numbers, which may share memory, and the largest of them."""
-    array = np.require(numeric(complete(values, name), name), np.float64, "CAW")
+    array = for_kernels(numeric(complete(values, name), name), np.float64)
     if len(array) == 0:
         raise ValueError(f"{name} must not be empty")
     largest = float(array.max())

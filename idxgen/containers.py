@@ -22,9 +22,9 @@ def read(values: Any, name: str) -> Reading:
         if not isinstance(values, Sized) or isinstance(values, str | bytes | Set | Mapping):
             raise TypeError(f"{name} must be a list, an array or another ordered column, got {values!r:.80}")
         return _read_elements(values if type(values) is list else list(values), name)  # type: ignore[call-overload]
-    missing = _declared_missing(values)
-    if missing is not None:
-        return _without(missing, values.compressed() if np.ma.isMA(values) else values.filter(~missing), name)
+    marked = _declared_missing(values)
+    if marked is not None:
+        return _without(marked, values.compressed() if np.ma.isMA(values) else values.filter(~marked), name)
     try:
         array = np.asarray(values)
     except (TypeError, RuntimeError):  # A tensor that has a gradient, or a type that NumPy lacks.
@@ -40,6 +40,11 @@ def read(values: Any, name: str) -> Reading:
     if array.dtype.kind in "fMm" and (missing := np.isnan(array)).any():
         return array[~missing], missing
     return array, None
+
+
+def for_kernels(array: Column, dtype: Any) -> Column:
+    """Contiguous, native and writable, so that each kernel has one signature. Copies only if it must."""
+    return array if array.dtype == dtype and array.flags.carray else array.astype(dtype, order="C")
 
 
 def _declared_missing(values: Any) -> Bools | None:
@@ -109,9 +114,7 @@ def _unwrap(element: Any, row: int, name: str) -> Any:
     """The value inside a tensor scalar or a row of length one."""
     if element is np.ma.masked:
         return None
-    if isinstance(element, np.generic) or not (
-        isinstance(element, list | tuple) or hasattr(element, "__array__")
-    ):
+    if isinstance(element, np.generic) or not (isinstance(element, list | tuple) or hasattr(element, "__array__")):
         return element
     present, missing = read(element.reshape(-1) if hasattr(element, "reshape") else element, name)
     count = len(present if missing is None else missing)

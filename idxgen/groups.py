@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .columns import complete, whole
-from .containers import Column
+from .containers import Column, for_kernels
 from .kernels.grouping import counting_sort, extremes, label_rows, number_rows
 from .kernels.words import Ints
 
@@ -57,7 +57,7 @@ def as_groups(labels: Any, name: str = "labels") -> Groups:
 def _sort_rows(array: Column, name: str, members: Ints) -> tuple[Column, Ints]:
     kind = array.dtype.kind
     if kind in "bi" or (kind in "uf" and -(2**63) <= int(array.min()) <= int(array.max()) < 2**63):
-        array = np.require(array, np.int64, "CAW")
+        array = for_kernels(array, np.int64)
         lowest, highest = extremes(array)
         if highest - lowest < 2 * len(array) + 1024:
             classes, offsets = counting_sort(array, lowest, highest - lowest + 1, members)
@@ -72,7 +72,7 @@ def _number_by_bytes(array: Column) -> tuple[Column, Ints]:
     if array.dtype.kind in "US":  # Widen the strings to whole words.
         width = max(-(-array.itemsize // 8), 1) * (2 if array.dtype.kind == "U" else 8)
         array = array.astype(f"{array.dtype.kind}{width}", copy=False)
-    words = np.require(array, requirements="CAW").view(np.int64).reshape(len(array), -1)
+    words = for_kernels(array, array.dtype.newbyteorder("=")).view(np.int64).reshape(len(array), -1)
     codes, firsts = np.empty(len(array), np.int64), np.empty(len(array), np.int64)
     distinct = array[firsts[: number_rows(words, codes, firsts)]]
     order = distinct.argsort()

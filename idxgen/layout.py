@@ -46,9 +46,7 @@ class Layout:
             self.padding = min(max((rank + 1) * tail_size - left, 0), tail_size)
         elif left and tail == "exact":
             shares = [left]
-            if (
-                run > 1 and left < world_size and steps
-            ):  # Too few for every rank: borrow from the last full step.
+            if run > 1 and left < world_size and steps:  # Too few for every rank: borrow from the last full step.
                 steps, left = steps - 1, left + step
                 shares = [(left + 1) // 2, left // 2]
             self.even, end = left >= world_size, total - left

@@ -31,9 +31,7 @@ def _rows(label_lists: Any) -> list[Any]:
         return rows
     for row, labels in enumerate(rows):
         if not is_column(labels) or isinstance(labels, str | bytes | Mapping):
-            raise TypeError(
-                f"label_lists must hold a list of labels for each row, got {labels!r:.80} at row {row}"
-            )
+            raise TypeError(f"label_lists must hold a list of labels for each row, got {labels!r:.80} at row {row}")
     return [labels.tolist() if hasattr(labels, "tolist") else labels for labels in rows]
 
 
@@ -46,15 +44,9 @@ def read_label_lists(label_lists: Any) -> LabelSets:
     try:
         groups = Groups(list(chain.from_iterable(rows)), name="label_lists")
     except (TypeError, ValueError) as error:  # It counts labels where the caller counts rows.
-        message = re.sub(
-            r"(?<=at row )\d+", lambda at: str(offsets.searchsorted(int(at[0]), "right") - 1), str(error)
-        )
+        message = re.sub(r"(?<=at row )\d+", lambda at: str(offsets.searchsorted(int(at[0]), "right") - 1), str(error))
         raise type(error)(message) from None
-    if (
-        counts.min() == counts.max() > 1
-        and len(groups._classes) <= 2
-        and set(groups._classes.tolist()) <= {0, 1}
-    ):
+    if counts.min() == counts.max() > 1 and len(groups._classes) <= 2 and set(groups._classes.tolist()) <= {0, 1}:
         raise ValueError(
             f"label_lists looks like a 0/1 matrix of shape ({len(rows)}, {counts[0]}); pass that as multi_hot="
         )
@@ -77,8 +69,6 @@ def read_multi_hot(multi_hot: Any) -> LabelSets:
         values = matrix[rows, columns]
     present = values == 1
     if (bad := ~present & (values != 0)).any():
-        raise ValueError(
-            f"multi_hot must hold only 0 and 1, got {values[bad.argmax()]} at row {rows[bad.argmax()]}"
-        )
+        raise ValueError(f"multi_hot must hold only 0 and 1, got {values[bad.argmax()]} at row {rows[bad.argmax()]}")
     counts = np.bincount(rows[present], minlength=shape[0])
     return _offsets(counts, "multi_hot"), columns[present].astype(np.int64), int(shape[1])

@@ -83,7 +83,7 @@ class Plan(ABC):
         for part in self._identity():
             if isinstance(part, np.ndarray):
                 digest.update(f"[{len(part)}]".encode())
-                digest.update(part.astype(part.dtype.newbyteorder("<"), copy=False))
+                digest.update(part.astype(part.dtype.newbyteorder("<"), copy=False).data)
             else:
                 digest.update(f"{part.fingerprint if isinstance(part, Plan) else part};".encode())
         return digest.hexdigest()[:32]
@@ -92,9 +92,7 @@ class Plan(ABC):
         """How many positions an epoch has, and how many of them make a unit."""
         return self._length, 1
 
-    def layout(
-        self, *, rank: int = 0, world_size: int = 1, tail: Tail | None = None, start: int = 0
-    ) -> Layout:
+    def layout(self, *, rank: int = 0, world_size: int = 1, tail: Tail | None = None, start: int = 0) -> Layout:
         """The positions that fall to a rank from `start` on. They are the same in every epoch."""
         total, run = self._positions()
         tail = self._default_tail if tail is None else check_tail(tail)
@@ -128,9 +126,7 @@ class Plan(ABC):
         >>> list(idxgen.sequential(5).shard(rank=1, world_size=2, tail="pad"))
         [1, 3, 0]
         """
-        return self.shard_of(
-            self.layout(rank=rank, world_size=world_size, tail=tail, start=start), seed, epoch
-        )
+        return self.shard_of(self.layout(rank=rank, world_size=world_size, tail=tail, start=start), seed, epoch)
 
     def indices(
         self,
@@ -157,9 +153,7 @@ class Plan(ABC):
         """
         rows = integers(indices, "indices")
         if len(rows) < self.reach or self.dataset_size not in (None, len(rows)):
-            raise ValueError(
-                f"indices must name each of the plan's {self.reach} rows, got {len(rows)} entries"
-            )
+            raise ValueError(f"indices must name each of the plan's {self.reach} rows, got {len(rows)} entries")
         if dataset_size is not None:
             dataset_size = integer(dataset_size, "dataset_size")
             if len(rows) and rows.max() >= dataset_size:

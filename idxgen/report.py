@@ -48,13 +48,7 @@ class Audit:
 
     @classmethod
     def of(
-        cls,
-        title: str,
-        groups: Groups | None,
-        uses: Ints,
-        reached: list[int],
-        steps: list[int],
-        padding: Ints,
+        cls, title: str, groups: Groups | None, uses: Ints, reached: list[int], steps: list[int], padding: Ints
     ) -> "Audit":
         """From each row's uses, the rows reached after each epoch, and each rank's steps and total padding."""
         none, samples = np.empty(0, np.int64), int(uses.sum())
@@ -110,10 +104,7 @@ class Audit:
     def __repr__(self) -> str:
         table = self._table()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in table
-        ]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in table]
         return "\n".join([self.title, *lines, *self._summary()])
 
     def _repr_html_(self) -> str:
@@ -136,11 +127,7 @@ class Audit:
             raise ImportError("Audit.plot needs matplotlib: pip install matplotlib") from error
         widths = [3, 2] if len(self.classes) else [2]
         figure, axes = pyplot.subplots(
-            ncols=len(widths),
-            width_ratios=widths,
-            figsize=(2 * sum(widths), 3.6),
-            layout="constrained",
-            squeeze=False,
+            ncols=len(widths), width_ratios=widths, figsize=(2 * sum(widths), 3.6), layout="constrained", squeeze=False
         )
         figure.suptitle(self.title, fontsize="medium")
         if len(self.classes):

@@ -32,9 +32,7 @@ def _allocate(size: int) -> Ints:
     try:
         return np.empty(size, np.int64)
     except (MemoryError, ValueError):
-        raise MemoryError(
-            f"{size} indices do not fit in memory; iterate over the shard or slice it"
-        ) from None
+        raise MemoryError(f"{size} indices do not fit in memory; iterate over the shard or slice it") from None
 
 
 class Shard(Sequence[Any], Generic[Reader]):
@@ -151,9 +149,7 @@ class RunShard(_PositionShard):
 class BatchShard(Shard[BatchReader]):
     """Whole batches of a plan that gives them a structure. They hold at most `capacity` indices."""
 
-    def __init__(
-        self, layout: Layout, open_reader: Callable[[], BatchReader], chunk: int, capacity: int
-    ) -> None:
+    def __init__(self, layout: Layout, open_reader: Callable[[], BatchReader], chunk: int, capacity: int) -> None:
         super().__init__(layout, open_reader, chunk)
         self._capacity = capacity
 

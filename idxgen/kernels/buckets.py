@@ -28,9 +28,7 @@ def cut_batches(lengths: Floats, length_offsets: Ints, most: int, budget: float,
 
 
 @kernel
-def pool_batches(
-    lengths: Floats, length_offsets: Ints, cuts: Ints, budget: float, most: int, pools: Ints
-) -> Ints:
+def pool_batches(lengths: Floats, length_offsets: Ints, cuts: Ints, budget: float, most: int, pools: Ints) -> Ints:
     """Join up to `most` neighbouring batches where any of their items fit in any of them.
 
     A pool never spans more than a doubling of length, which would trade much padding for little variety.

@@ -10,7 +10,7 @@ from .jit import kernel
 from .keys import derive, derive_key
 from .lookup import fetch_members, locate, shuffle_within, sizes_of
 from .permute import permute, permute_lanes
-from .words import Ints, i64
+from .words import Ints, b8, i64
 
 _CLASS_ORDER, _ROUND, _LAP, _QUOTA = 5, 6, 7, 8
 
@@ -24,7 +24,7 @@ def _cover(seed: int, turns: int, classes: Ints, sizes: Ints, widths: Ints, slot
     if turns < NARROW // (widest + 1):
         for i in range(len(slots)):
             slot = turns * widths[i] + slots[i]
-            slots[i] = slot - quotient(slot, sizes[i], np.bool_(True)) * sizes[i]
+            slots[i] = slot - quotient(slot, sizes[i], b8(True)) * sizes[i]
     else:
         for i in range(len(slots)):
             slots[i] = wide_divmod(turns, widths[i] % sizes[i], slots[i], sizes[i])[1]

@@ -74,9 +74,7 @@ def draw_weighted(table: Ints, seed: int, epoch: int, values: Ints) -> None:
     for i in range(len(values)):  # A bare gather keeps the most cache misses in flight.
         entries[i] = table[u64(values[i])]
     for i in range(len(values)):
-        values[i] = (
-            values[i] if chances[i] < entries[i] >> alias_bits else entries[i] & ((1 << alias_bits) - 1)
-        )
+        values[i] = values[i] if chances[i] < entries[i] >> alias_bits else entries[i] & ((1 << alias_bits) - 1)
 
 
 @kernel

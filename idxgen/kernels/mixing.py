@@ -31,9 +31,7 @@ def _choose_bits(candidates: int, count: int, key: int) -> int:
 
 
 @kernel
-def route(
-    weights: Ints, carries: Ints, length: int, seed: int, epoch: int, values: Ints
-) -> tuple[Ints, Ints, Ints]:
+def route(weights: Ints, carries: Ints, length: int, seed: int, epoch: int, values: Ints) -> tuple[Ints, Ints, Ints]:
     """Sort positions by source: their places in `values`, their numbers within the source, and offsets.
 
     `carries` holds the remainder of each node's division at the epoch's start. A source's numbers count
@@ -71,11 +69,7 @@ def route(
                 (2 * node, left_before, left),
                 (2 * node + 1, before - left_before, slots ^ left),
             ):
-                stack[u64(depth), 0], stack[u64(depth), 1], stack[u64(depth), 2] = (
-                    child,
-                    child_before,
-                    child_slots,
-                )
+                stack[u64(depth), 0], stack[u64(depth), 1], stack[u64(depth), 2] = (child, child_before, child_slots)
                 depth += (child_slots & wanted) != 0
         for i in range(start, end):
             slot = u64(values[u64(i)] & 63)

@@ -11,7 +11,7 @@ import numpy as np
 
 from .divide import quotient
 from .jit import helper, kernel
-from .words import Ints, Lanes, bit_length, i64, u32, u64
+from .words import Ints, Lanes, b8, bit_length, i64, u32, u64
 
 TINY = 16
 # Two positions stay related through a round with a chance of about 2^-bits. Rounds are added until
@@ -39,7 +39,7 @@ def _scale(word: int, bound: int) -> int:
 def _grid(size: int) -> tuple[int, int, int]:
     """Column bits, rows and rounds for a size."""
     bits = max(bit_length(size - 1) >> 1, 1)
-    rounds = max(quotient(MIXING_BITS + bits - 1, bits, np.bool_(True)), LEAST_ROUNDS)
+    rounds = max(quotient(MIXING_BITS + bits - 1, bits, b8(True)), LEAST_ROUNDS)
     return u32(bits), u32(((size - 1) >> bits) + 1), u32(rounds if size > TINY else 0)
 
 
@@ -148,11 +148,7 @@ def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     for i in range(len(values)):
         places[u64(count)] = i
         count += values[i] >= sizes[i]
-    strays, stray_keys, stray_sizes = (
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-    )
+    strays, stray_keys, stray_sizes = (np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64))
     while count:
         for i in range(count):
             place = u64(places[i])

@@ -77,9 +77,7 @@ def _by_category(
 
 
 @helper
-def _window(
-    segment_starts: Ints, segment_totals: Ints, first: int, end: int, k: int, word: int
-) -> tuple[int, int]:
+def _window(segment_starts: Ints, segment_totals: Ints, first: int, end: int, k: int, word: int) -> tuple[int, int]:
     """The start and length of a window around a uniform pivot in segments first..end-1."""
     k = min(k, segment_totals[first + 1] - segment_totals[first])  # If none has k frames, the longest stay.
     kept = first + 1
@@ -142,9 +140,7 @@ def scene_batches(
                 if dealt == 0:
                     for i in range(listed):
                         _note(notes, stamp, i64(_USED), chosen[i], i64(1))
-                sequence = _deal(
-                    notes, stamp, i64(_SEQUENCE_DECK), derive(sequence_key, dealt), dealt, sequences
-                )
+                sequence = _deal(notes, stamp, i64(_SEQUENCE_DECK), derive(sequence_key, dealt), dealt, sequences)
                 dealt += 1
                 if listed and notes[u64(_note(notes, stamp, i64(_USED), sequence, i64(0))), 2]:
                     continue

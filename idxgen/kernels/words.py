@@ -24,6 +24,7 @@ u32: Callable[[Any], Any] = np.uint32
 i64: Callable[[Any], Any] = np.int64
 u64: Callable[[Any], Any] = np.uint64
 f64: Callable[[Any], Any] = np.float64
+b8: Callable[[Any], Any] = np.bool_
 
 
 def _instruction(signature: Any, emit: Callable[..., Any]) -> Callable[..., Any]:

@@ -30,9 +30,7 @@ class _Mix(FlatPlan):
         self._sources = [plans[number] for number in self._numbers]
         self._bases = np.array([bases[number] for number in self._numbers], np.int64)
         leaves = 1 << (len(self._sources) - 1).bit_length()
-        tree = (
-            [0] * leaves + [shares[number] for number in self._numbers] + [0] * (leaves - len(self._sources))
-        )
+        tree = [0] * leaves + [shares[number] for number in self._numbers] + [0] * (leaves - len(self._sources))
         for node in range(leaves - 1, 0, -1):
             tree[node] = tree[2 * node] + tree[2 * node + 1]
         self._tree = np.array(tree, np.int64)
@@ -79,9 +77,7 @@ def _shares(plans: list[FlatPlan], weights: Any) -> list[int]:
     same_length(len(plans), "plans", len(shares), "weights")
     for row, (plan, share) in enumerate(zip(plans, shares, strict=True)):
         if share and len(plan) == 0:
-            raise ValueError(
-                f"weights must be zero for an empty source, but {plan!r} at row {row} has a share"
-            )
+            raise ValueError(f"weights must be zero for an empty source, but {plan!r} at row {row} has a share")
     return shares
 
 

@@ -58,9 +58,7 @@ def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: 
     if (label_lists is None) == (multi_hot is None):
         raise TypeError("give one of label_lists and multi_hot")
     threshold = number(threshold, "threshold", 0, 1)
-    offsets, labels, classes = (
-        read_label_lists(label_lists) if multi_hot is None else read_multi_hot(multi_hot)
-    )
+    offsets, labels, classes = read_label_lists(label_lists) if multi_hot is None else read_multi_hot(multi_hot)
     rarest = np.empty(len(offsets) - 1, np.int64)
     rarest_label_counts(offsets, labels, classes, rarest)
     return _RepeatFactor(rarest, threshold)

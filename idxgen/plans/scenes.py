@@ -64,9 +64,7 @@ class _Scenes(BatchPlan):
             indices, offsets = scene_batches(*self._law, seed, epoch, numbers)
             if len(indices) == len(numbers) * self._batch_size:
                 return indices, range(0, len(indices) + 1, self._batch_size)
-            message = (
-                f"a batch is shorter than batch_size={self._batch_size}: its sequences have too few frames"
-            )
+            message = f"a batch is shorter than batch_size={self._batch_size}: its sequences have too few frames"
             warnings.warn(message, stacklevel=1)
             return indices, offsets
 
@@ -133,10 +131,7 @@ def scenes(
     >>> [len(batch) for batch in plan.shard(seed=0, epoch=0)]
     [4, 4, 4]
     """
-    batch_size, num_batches = (
-        integer(batch_size, "batch_size", 1, MAX_BATCH),
-        integer(num_batches, "num_batches"),
-    )
+    batch_size, num_batches = (integer(batch_size, "batch_size", 1, MAX_BATCH), integer(num_batches, "num_batches"))
     options, groups = _options(frames_per_sequence), as_groups(sequences, "sequences")
     limits = (max_frame_gap, max_time_gap) if flag(consecutive, "consecutive") else (None, None)
     frames = Frames(frame_numbers, timestamps, *limits)
@@ -147,6 +142,4 @@ def scenes(
     if consecutive:
         segments = _segments_by_length(frames.segment_offsets(members, offsets), offsets)
     by_category = (_NONE, _NONE) if categories is None else _sequences_by_category(categories, groups)
-    return _Scenes(
-        (offsets, members), by_category, segments, options, batch_size, num_batches, flag(refill, "refill")
-    )
+    return _Scenes((offsets, members), by_category, segments, options, batch_size, num_batches, flag(refill, "refill"))

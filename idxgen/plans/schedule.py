@@ -15,9 +15,7 @@ class _Schedule(Plan):
 
     def __init__(self, plans: list[Any]) -> None:
         self._plans, self._length = plans, len(plans[0])
-        self._dataset_size = next(
-            (plan.dataset_size for plan in plans if plan.dataset_size is not None), None
-        )
+        self._dataset_size = next((plan.dataset_size for plan in plans if plan.dataset_size is not None), None)
         self._needs_seed = any(plan.needs_seed for plan in plans)
         self._needs_epoch = len(plans) > 1 or plans[0].needs_epoch
         self._default_tail = "exact" if all(plan._default_tail == "exact" for plan in plans) else "pad"
@@ -81,13 +79,9 @@ def schedule(plans: Any) -> Any:
     flat = isinstance(stages[0], FlatPlan)
     for row, plan in enumerate(stages):
         if isinstance(plan, FlatPlan) != flat:
-            raise TypeError(
-                f"plans must be all flat or all batched, got {stages[0]!r} and, at row {row}, {plan!r}"
-            )
+            raise TypeError(f"plans must be all flat or all batched, got {stages[0]!r} and, at row {row}, {plan!r}")
         if len(plan) != len(stages[0]):
-            raise ValueError(
-                f"plans must have one length, got {len(stages[0])} and, at row {row}, {len(plan)}"
-            )
+            raise ValueError(f"plans must have one length, got {len(stages[0])} and, at row {row}, {len(plan)}")
     if flat:
         return _FlatSchedule(stages)
     if all(isinstance(plan, Runs) and plan._positions() == stages[0]._positions() for plan in stages):

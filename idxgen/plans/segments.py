@@ -16,9 +16,7 @@ class Frames:
     """The frame numbers and timestamps of some rows, either of which may be absent, and the gap limits."""
 
     def __init__(self, frame_numbers: Any, timestamps: Any, max_frame_gap: Any, max_time_gap: Any) -> None:
-        self.numbers = (
-            None if frame_numbers is None else integers(frame_numbers, "frame_numbers", -MAX_LENGTH)
-        )
+        self.numbers = None if frame_numbers is None else integers(frame_numbers, "frame_numbers", -MAX_LENGTH)
         self.times: Column | None = None
         self.untimed: Bools | None = None
         if timestamps is not None:
@@ -56,11 +54,7 @@ class Frames:
         inside, later = ~starts[1:-1], np.zeros(len(rows) - 1, bool)
         if self.times is not None:
             times = self.times[rows]
-            timed = (
-                inside
-                if self.untimed is None
-                else inside & ~(self.untimed[rows[1:]] | self.untimed[rows[:-1]])
-            )
+            timed = inside if self.untimed is None else inside & ~(self.untimed[rows[1:]] | self.untimed[rows[:-1]])
             _refuse_disorder(timed & (times[1:] < times[:-1]), times, rows, "timestamps must not fall")
             later = timed & (times[1:] > times[:-1])
             if self._time_gap is not None:
@@ -78,9 +72,7 @@ class Frames:
 def _refuse_disorder(bad: Bools, values: Column, rows: Ints, rule: str) -> None:
     if bad.any():
         at = bad.argmax()
-        raise ValueError(
-            f"unordered frames: {rule}, got {values[at + 1]} after {values[at]} at row {rows[at + 1]}"
-        )
+        raise ValueError(f"unordered frames: {rule}, got {values[at + 1]} after {values[at]} at row {rows[at + 1]}")
 
 
 def _exceeds(times: Column, gap: float) -> Bools:

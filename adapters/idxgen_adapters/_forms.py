@@ -1,0 +1,99 @@
+"""The forms in which adapters hand out a shard: ints, lists or arrays, a few thousand indices at a time."""
+
+from array import array
+from collections.abc import Iterator, MutableSequence, Sequence
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+from idxgen import FlatPlan, Plan, Shard
+from idxgen.layout import Layout
+from idxgen.plan import CHUNK
+from idxgen.shard import Batches, split
+
+# Items to hand out and, if they are flattened batches, the offsets of those.
+Piece: TypeAlias = tuple[MutableSequence[Any], Sequence[int] | None]
+
+
+def require_batches(plan: Plan) -> Plan:
+    if isinstance(plan, FlatPlan):
+        raise TypeError(f"plan must be a batch plan, got the flat {plan!r}; pass plan.batch(size)")
+    return plan
+
+
+def as_lists(batches: Batches) -> list[list[int]]:
+    indices, offsets = batches
+    if isinstance(offsets, range):
+        return indices.reshape(-1, offsets.step).tolist()
+    flat = indices.tolist()
+    return [flat[start:end] for start, end in pairwise(offsets.tolist())]
+
+
+class Form:
+    """Ints, from a flat plan. An `array` makes each int as it is asked for, and can tell how far it is."""
+
+    units_per_item = 1
+    flattens = False
+
+    def count(self, plan: Plan, layout: Layout) -> int:
+        return layout.units
+
+    def units(self, layout: Layout) -> int:
+        """How many of the rank's units are handed out."""
+        return layout.units
+
+    def pieces(self, shard: Shard[Any]) -> Iterator[Piece]:
+        for chunk in shard.chunks():
+            yield array("q", chunk.tobytes()), None
+
+
+class Lists(Form):
+    def pieces(self, shard: Shard[Any]) -> Iterator[Piece]:
+        for chunk in shard.chunks():
+            yield as_lists(chunk), None
+
+
+class Arrays(Form):
+    def pieces(self, shard: Shard[Any]) -> Iterator[Piece]:
+        for chunk in shard.chunks():
+            yield split(chunk), None
+
+
+class Flattened(Form):
+    """Ints, from a batch plan."""
+
+    flattens = True
+
+    def count(self, plan: Plan, layout: Layout) -> int:
+        count = plan.count_indices(layout)
+        if count is None:
+            raise ValueError(
+                f"{plan!r} cannot be flattened: a rank's number of indices could vary by epoch. "
+                "Use Loader, or BatchSampler as batch_sampler="
+            )
+        return count
+
+    def pieces(self, shard: Shard[Any]) -> Iterator[Piece]:
+        for indices, offsets in shard.chunks():
+            yield array("q", indices.tobytes()), offsets
+
+
+class Regrouped(Form):
+    """Lists cut from a rank's share of a flat plan."""
+
+    def __init__(self, batch_size: int, drop_last: bool) -> None:
+        self.units_per_item, self._drop_last = batch_size, drop_last
+
+    def count(self, plan: Plan, layout: Layout) -> int:
+        return -(-self.units(layout) // self.units_per_item)
+
+    def units(self, layout: Layout) -> int:
+        return layout.units - (layout.units % self.units_per_item if self._drop_last else 0)
+
+    def pieces(self, shard: Shard[Any]) -> Iterator[Piece]:
+        size, end = self.units_per_item, self.units(shard.layout)
+        chunk = max(CHUNK // size, 1) * size
+        for start in range(0, end, chunk):
+            indices = shard[start : min(start + chunk, end)]
+            full = len(indices) - len(indices) % size
+            batches = indices[:full].reshape(-1, size).tolist() if full else []
+            yield ([*batches, indices[full:].tolist()] if full < len(indices) else batches), None

@@ -1,0 +1,42 @@
+"""Plans as a torch DataLoader or sampler, and drop-ins for the samplers of well-known projects."""
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError("idxgen_adapters.torch needs PyTorch: pip install torch") from error
+
+from .class_aware import (
+    ClassAwareAverageSampler,
+    ClassAwareDistributedSampler,
+    ClassAwareMedianSampler,
+    ClassAwareTargetSizeSampler,
+)
+from .drop_ins import (
+    PerfectBatchSampler,
+    RandomImbalancedSampler,
+    RandomMultipleGallerySampler,
+    SceneBatchSampler,
+    SubsetSampler,
+)
+from .helpers import CombineDataset, ForeverDataIterator, concatenate, send_to_device
+from .loader import Loader
+from .samplers import BatchSampler, Sampler
+
+__all__ = [
+    "BatchSampler",
+    "ClassAwareAverageSampler",
+    "ClassAwareDistributedSampler",
+    "ClassAwareMedianSampler",
+    "ClassAwareTargetSizeSampler",
+    "CombineDataset",
+    "ForeverDataIterator",
+    "Loader",
+    "PerfectBatchSampler",
+    "RandomImbalancedSampler",
+    "RandomMultipleGallerySampler",
+    "Sampler",
+    "SceneBatchSampler",
+    "SubsetSampler",
+    "concatenate",
+    "send_to_device",
+]

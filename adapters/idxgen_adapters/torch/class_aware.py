@@ -1,0 +1,117 @@
+"""Drop-ins for esvit's class-aware samplers.
+
+The dataset has `num_classes()`, and `get_class_boundaries()` with a half-open (start, end) for each class.
+Empty classes are left out.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import idxgen
+from idxgen.arguments import integer
+from idxgen.columns import integers, refuse_rows
+
+from .drop_ins import method
+from .samplers import Sampler
+
+
+def _plan_for(dataset: Any, strategy: Callable[[Any], idxgen.FlatPlan]) -> idxgen.FlatPlan:
+    method(dataset, "num_classes")  # Its value undercounts where classes were filtered out, so the pairs decide.
+    pairs = list(method(dataset, "get_class_boundaries")())
+    if any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
+        raise ValueError(f"get_class_boundaries() must give a (start, end) pair per class, got {pairs!r:.80}")
+    starts, ends = (integers([pair[side] for pair in pairs], "class boundaries") for side in (0, 1))
+    sizes = ends - starts
+    refuse_rows(sizes < 0, ends, "a class's end", "not lie before its start")
+    if not sizes.any():
+        raise ValueError("get_class_boundaries() must give at least one class with items")
+    size = len(dataset) if hasattr(dataset, "__len__") else int(ends.max())
+    refuse_rows((ends > size) & (sizes > 0), ends, "a class's end", f"be at most the dataset's length, {size}")
+    plan = strategy(np.arange(len(sizes)).repeat(sizes))
+    shifts = (starts - (sizes.cumsum() - sizes))[sizes > 0]
+    if plan.dataset_size == size and not shifts.any():
+        return plan
+    return plan.over(np.arange(plan.reach) + shifts.repeat(sizes[sizes > 0]), dataset_size=size)
+
+
+class _ClassAware(Sampler):
+    def _start(
+        self,
+        dataset: Any,
+        strategy: Callable[[Any], idxgen.FlatPlan],
+        num_replicas: int | None,
+        world_size: int | None,
+        **options: Any,
+    ) -> None:
+        if None not in (num_replicas, world_size) and num_replicas != world_size:
+            raise ValueError(f"num_replicas and world_size are one setting, got {num_replicas} and {world_size}")
+        world_size = world_size if num_replicas is None else num_replicas
+        Sampler.__init__(self, _plan_for(dataset, strategy), world_size=world_size, **options)
+        self.dataset = dataset
+
+
+class ClassAwareDistributedSampler(_ClassAware):
+    """`num_samples_cls` rounds that visit each class once."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        num_samples_cls: int = 1000,
+        *,
+        seed: int = 0,
+        world_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        strategy = partial(idxgen.balanced, per_class=integer(num_samples_cls, "num_samples_cls"), shuffle=shuffle)
+        self._start(dataset, strategy, num_replicas, world_size, seed=seed, rank=rank, **options)
+
+
+class ClassAwareAverageSampler(_ClassAware):
+    """As many rounds as the mean class size, rounded down."""
+
+    _per_class: Any = "mean"
+
+    def __init__(
+        self,
+        dataset: Any,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        *,
+        seed: int = 0,
+        world_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        strategy = partial(idxgen.balanced, per_class=self._per_class, shuffle=shuffle)
+        self._start(dataset, strategy, num_replicas, world_size, seed=seed, rank=rank, **options)
+
+
+class ClassAwareMedianSampler(ClassAwareAverageSampler):
+    """As many rounds as the upper middle class size."""
+
+    _per_class = "median"
+
+
+class ClassAwareTargetSizeSampler(_ClassAware):
+    """A fixed selection with the least cap per class that reaches `target_size`, reordered each epoch."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        target_size: int,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        *,
+        seed: int = 0,
+        world_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        strategy = partial(idxgen.capped, target_size=target_size, shuffle=shuffle)
+        self._start(dataset, strategy, num_replicas, world_size, seed=seed, rank=rank, **options)

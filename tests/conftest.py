@@ -1,0 +1,29 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("IDXGEN_EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Loads public label columns from the folder that IDXGEN_DATA names, and skips the test without them."""
+
+    def load(name):
+        path = Path(os.environ.get("IDXGEN_DATA", "")) / f"{name}.npz"
+        if not path.exists():
+            pytest.skip(f"IDXGEN_DATA holds no {path.name}")
+        return dict(np.load(path))
+
+    return load
