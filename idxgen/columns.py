@@ -32,9 +32,9 @@ def numeric(array: Column, name: str) -> Column:
     """Numbers or booleans. Integers beyond 64 bits become floats."""
     if array.dtype.kind in "biuf":
         return array
-    if len(array) == 0 or (type(array[0]) is int and max(map(abs, array)) < 1e308):
+    if len(array) == 0 or all(type(value) is int and abs(value) < 1e308 for value in array):
         return np.array(array.tolist(), np.float64)
-    raise TypeError(f"{name} must hold numbers, got {array[0]!r:.80} at row 0")
+    raise TypeError(f"{name} must hold numbers in the range of a float, got {array[:3].tolist()!r:.80}")
 
 
 def whole(array: Column, name: str) -> None:

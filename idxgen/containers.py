@@ -100,7 +100,8 @@ def _read_elements(elements: list[Any], name: str) -> Reading:
     if family is float and all(element % 1 == 0 for element in elements):
         return _integers(list(map(int, elements))), None
     if family in (float, bool):
-        return np.array(elements, family), None
+        with suppress(OverflowError):
+            return np.array(elements, family), None
     return np.fromiter(elements, object, len(elements)), None
 
 

@@ -21,9 +21,9 @@ def real_data():
     """Loads public label columns from the folder that IDXGEN_DATA names, and skips the test without them."""
 
     def load(name):
-        path = Path(os.environ.get("IDXGEN_DATA", "")) / f"{name}.npz"
+        path = Path(os.environ.get("IDXGEN_DATA", Path(__file__).parents[2] / "shared" / "data")) / f"{name}.npz"
         if not path.exists():
-            pytest.skip(f"IDXGEN_DATA holds no {path.name}")
+            pytest.skip(f"{path.name} is not in IDXGEN_DATA")
         return dict(np.load(path))
 
     return load

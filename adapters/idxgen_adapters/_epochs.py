@@ -60,8 +60,8 @@ class Epochs:
                 f"{self._plan!r} gives {world_size} ranks unequal numbers of steps, which can hang a job. Pass "
                 "tail='pad' or tail='drop' for equal steps, or tail='exact' if no step waits for other ranks"
             )
-        self._form.count(self._plan, layout)  # Refuses a plan that this form cannot count.
         if not start:
+            self._form.count(self._plan, layout)  # Refuses a plan that this form cannot count.
             self._known = settings, layout
         return layout
 

@@ -27,7 +27,7 @@ def _apportion(weights: Floats, heaviest: float, total: int, units: Ints) -> Non
         mass += weights[i] / heaviest
     scale, missing = total / mass, total
     for i in range(len(weights)):
-        units[i] = max(i64(weights[i] / heaviest * scale), i64(weights[i] > 0))
+        units[i] = max(i64(weights[i] / heaviest * scale), i64(bits_of(weights[i]) > 0))  # Subnormals too.
         missing -= units[i]
     i = 0
     while missing:  # Rounding left a little over or under; no item moves by more than 2^-24 a visit.

@@ -89,7 +89,7 @@ def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
     """The timestamps, with zero where they are missing, and the mask of those rows."""
     present, missing = read(timestamps, "timestamps")
     if len(present) and isinstance(present[0], datetime.date | datetime.timedelta):
-        spans = present - present[0]  # Differences are free of time zones, which NumPy lacks.
+        spans = [moment - present[0] for moment in present]  # Differences are free of time zones, which NumPy lacks.
         present = np.array([np.timedelta64(getattr(span, "asm8", span)) for span in spans])
     times = present if present.dtype.kind in "Mm" else numeric(present, "timestamps")
     if missing is not None:

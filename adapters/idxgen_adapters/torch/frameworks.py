@@ -1,4 +1,4 @@
-"""All that idxgen knows about the insides of Accelerate, Lightning and Fabric.
+"""All that idxgen knows about the insides of Accelerate, Lightning, Fabric and torchdata.
 
 They wrap a sampler without telling it, so the call stack is the only place to learn that it is about to be
 sharded again, or who counts its epochs. The framework tests pin every name used here.
@@ -13,7 +13,9 @@ _ACCELERATE = "accelerate.data_loader"
 _FABRIC = ("lightning.fabric.wrappers", "lightning_fabric.wrappers")
 _FIT_LOOP = ("lightning.pytorch.loops.fit_loop", "pytorch_lightning.loops.fit_loop")
 _LIGHTNING_FETCHERS = ("lightning.pytorch.loops.fetchers", "pytorch_lightning.loops.fetchers")
-_WATCHED = frozenset([_ACCELERATE, *_FABRIC, *_FIT_LOOP, *_LIGHTNING_FETCHERS])
+_TORCHDATA = "torchdata.stateful_dataloader.stateful_dataloader"
+_ENTRIES = (_ACCELERATE, _TORCHDATA, *_FABRIC)  # Lightning imports Fabric.
+_WATCHED = frozenset([*_ENTRIES, *_FIT_LOOP, *_LIGHTNING_FETCHERS])
 # Between a framework and a sampler lie these packages, and perhaps a few wrappers of the user's.
 _CONDUITS = ("idxgen", "torch", "accelerate", "lightning", "pytorch_lightning")
 _USER_FRAMES = 4
@@ -29,6 +31,7 @@ class Callers:
     refused: str | None = None  # An Accelerate setting that would cut batches apart or lose the epoch.
     counting: bool = False  # A wrapper is starting a pass, and calls set_epoch with a counter of its own.
     fabric: bool = False
+    discarded: bool = False  # torchdata is restoring a finished pass, which it will throw away.
     fit_loop: Any = None  # Lightning's, when it fetches training batches.
 
 
@@ -36,7 +39,7 @@ _NOBODY = Callers()
 
 
 def callers() -> Callers:
-    if _ACCELERATE not in sys.modules and _FABRIC[0] not in sys.modules and _FABRIC[1] not in sys.modules:
+    if sys.modules.keys().isdisjoint(_ENTRIES):
         return _NOBODY
     found, frame, fetching, patience = Callers(), sys._getframe(1), False, _USER_FRAMES
     while frame is not None and patience:
@@ -48,6 +51,8 @@ def callers() -> Callers:
             fetching |= module in _LIGHTNING_FETCHERS
             if module == _ACCELERATE:
                 _read_accelerate(owner, frame.f_locals, found)
+            elif module == _TORCHDATA:
+                found.discarded |= (getattr(owner, "next_iter_state", None) or {}).get("_iterator_finished", False)
             elif module in _FIT_LOOP and fetching and owner.trainer.training:
                 found.fit_loop = owner
         elif not module.startswith(_CONDUITS):
@@ -66,10 +71,9 @@ def _read_accelerate(owner: Any, variables: Any, found: Callers) -> None:
         found.prepared, found.place = owner, found.place or (0, 1)
     elif kind == "DataLoaderDispatcher":
         found.refused = "dispatch_batches"
-    if variables.get("split_batches") or getattr(owner, "__dict__", {}).get("split_batches"):
-        found.refused = "split_batches"
-    if getattr(owner, "__dict__", {}).get("use_stateful_dataloader"):
-        found.refused = "use_stateful_dataloader"
+    for setting in ("split_batches", "dispatch_batches", "use_stateful_dataloader"):
+        if variables.get(setting) or getattr(owner, "__dict__", {}).get(setting):
+            found.refused = setting
 
 
 def check_accelerate(found: Callers) -> None:

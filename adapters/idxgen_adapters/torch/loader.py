@@ -53,14 +53,17 @@ class _LoaderBatches(BatchSampler):
                 f"rank {self.rank} of {self.world_size}. Leave out rank, world_size and process_group"
             )
 
-    def _begun(self, current: Pass, above: Callers) -> None:
+    def _begin(self, advance: bool = False, alone: bool = True) -> Pass:
+        above, loaded = frameworks.callers(), self._loaded
+        if above.fit_loop is not None and loaded is not None:
+            _check_lightning(loaded.step_size, self._step_size(), frameworks.lightning_batches_done(above.fit_loop))
+        current = super()._begin(advance, alone)
         current.delivered, self._counted = above.skipped, above.prepared is not None
         if above.skipped and current.start.position:
             raise RuntimeError("a loaded state already skips the batches that were seen; drop skip_first_batches")
         if above.prepared is not None:
             frameworks.report_to(above.prepared, self._real_in_last_step(current), partial(_deliver, current))
-        if above.fit_loop is not None:
-            _check_lightning(current, frameworks.lightning_batches_done(above.fit_loop))
+        return current
 
     def _real_in_last_step(self, current: Pass) -> int:
         """How many indices of a padded last step are not padding, or 0 without such a step."""
@@ -93,14 +96,13 @@ def _deliver(current: Pass) -> None:
     current.delivered = (current.delivered or 0) + 1
 
 
-def _check_lightning(current: Pass, batches_done: int) -> None:
+def _check_lightning(saved_step: int, step: int, batches_done: int) -> None:
     """Lightning ends the epoch when its own batch counter reaches `len`."""
-    start, layout = current.start, current.layout
-    if start.step_size not in (0, layout.step) and 0 < start.position < layout.total:
+    if batches_done and saved_step != step:
         raise RuntimeError(
-            f"the checkpoint is {batches_done} batches into an epoch, at {start.step_size} positions a step, and "
-            f"Lightning would miscount the rest at {layout.step}. Resume with the same world size * batch size, "
-            "or from a checkpoint at an epoch's end"
+            f"the checkpoint is {batches_done} batches into an epoch at a step size of {saved_step}, and Lightning "
+            f"would miscount the rest at {step}. Resume with the same world size * batch size, or from a "
+            "checkpoint saved at an epoch's end"
         )
 
 
@@ -202,14 +204,17 @@ class Loader(DataLoader[Any]):
         super().__init__(dataset, batch_sampler=source if wrapper is None else wrapper, **options)
         source.in_order = self.in_order or self.num_workers < 2
         self.plan, self._source = plan, source
-        # torch forbids setting the first two. Fabric's wrapper copies attributes but not methods.
-        vars(self).update(
-            sampler=source,
-            batch_size=batch_size if isinstance(plan, idxgen.FlatPlan) else None,
-            set_epoch=self.set_epoch,
-            state_dict=self.state_dict,
-            load_state_dict=self.load_state_dict,
-        )
+        # torch forbids setting these two in the usual way.
+        vars(self).update(sampler=source, batch_size=batch_size if isinstance(plan, idxgen.FlatPlan) else None)
+        # Fabric's wrapper copies attributes but not methods. Bound to self, they would keep its workers alive.
+        shortcuts = {
+            "set_epoch": source.set_epoch,
+            "state_dict": source.save_delivered,
+            "load_state_dict": source._load,
+        }
+        for name, shortcut in shortcuts.items():
+            if getattr(type(self), name) is getattr(Loader, name):
+                vars(self)[name] = shortcut
 
     def __iter__(self) -> Any:
         return _Deliveries(super().__iter__, self._source)

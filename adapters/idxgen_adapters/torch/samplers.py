@@ -1,5 +1,6 @@
 """Plans as samplers for a DataLoader of the user's own."""
 
+import copy
 from typing import Any
 
 import torch.distributed as dist
@@ -61,6 +62,8 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
 
     def _begin(self, advance: bool = False, alone: bool = True) -> Pass:
         above = frameworks.callers()
+        if above.discarded:
+            return Adapter._begin(copy.copy(self), advance=True)
         frameworks.check_accelerate(above)
         self._check_sharding(above)
         if above.prepared is not None:
@@ -70,7 +73,6 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
         current = super()._begin(advance or above.fabric, above.place in (None, (0, 1)))
         if above.prepared is not None:
             frameworks.follow(above.prepared, current.start.epoch)
-        self._begun(current, above)
         return current
 
     def _check_sharding(self, above: Callers) -> None:
@@ -96,9 +98,6 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
         if self._loaded is not None:
             return True
         return latest is not None and (moved == 1 or (latest.finished and latest.layout.units > 1))
-
-    def _begun(self, current: Pass, above: Callers) -> None:
-        """A pass has started below these callers."""
 
 
 class Sampler(_TorchAdapter):
@@ -132,4 +131,5 @@ class BatchSampler(_TorchAdapter):
     @property
     def sampler(self) -> "BatchSampler":
         """Frameworks send `set_epoch` to a batch sampler's `.sampler`."""
+        frameworks.check_accelerate(frameworks.callers())  # `prepare` comes here, and does so on every rank.
         return self

@@ -1,0 +1,58 @@
+PYTHON ?= python3
+NEWEST ?= 3.15
+BIN := .venv/bin
+
+.PHONY: demo test lint test-bounds test-megengine test-newest bench bench-matrix
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py $(LABELS)
+
+test: .venv/ready
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-bounds: .venv/ready
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 tests/core
+
+# Two runs, because importing MegEngine makes the CPU flush subnormal floats, which hypothesis refuses.
+test-megengine: .venv-megengine/ready
+	.venv-megengine/bin/python -c "import megengine"
+	.venv-megengine/bin/python -m pytest tests/core
+	.venv-megengine/bin/python -m pytest tests/megengine_style tests/core/test_streams.py
+
+test-newest: .venv-newest/ready
+	.venv-newest/bin/python -m pytest tests/core tests/megengine_style
+
+bench: .venv/bench-ready
+	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet
+
+bench-matrix: .venv/bench-ready
+	$(BIN)/python benchmarks/matrix.py
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e .
+	touch $@
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+.venv/bench-ready: .venv/ready
+	$(BIN)/pip install -q -e ".[bench]"
+	touch $@
+
+.venv-megengine/ready: pyproject.toml
+	sh .ci/make-env 3.10 $(@D)
+	$(@D)/bin/python -m pip install -q -e ".[megengine,test]" "megengine==1.13.*"
+	touch $@
+
+.venv-newest/ready: pyproject.toml
+	sh .ci/make-env $(NEWEST) $(@D)
+	$(@D)/bin/python -m pip install -q -e ".[test]"
+	touch $@

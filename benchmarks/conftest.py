@@ -1,0 +1,46 @@
+from itertools import count
+
+import pytest
+import torch
+from timing import best_time
+
+torch.set_num_threads(1)
+ROWS = []
+
+
+@pytest.fixture
+def versus(benchmark):
+    """Times `ours` and the fastest of the peers, all functions of the epoch, and adds a row to the summary."""
+
+    def compare(work, target, ours, peers, budget=1.0):
+        epochs = count()
+        rounds = max(min(int(budget / best_time(ours, 0.05)), 2000), 3)
+        benchmark.pedantic(lambda: ours(next(epochs)), rounds=rounds)
+        seconds, name = min((best_time(peer, budget), name) for name, peer in peers.items())
+        ours_seconds = benchmark.stats.stats.min
+        ratio = seconds / ours_seconds
+        shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
+        verdict = "" if ratio >= target else " MISSED"
+        ROWS.append(f"| {work} | {clock(ours_seconds)} | {name} | {clock(seconds)} | {shown}x | {target:,}x{verdict} |")
+
+    return compare
+
+
+@pytest.fixture
+def remark():
+    return lambda text: REMARKS.append(text)
+
+
+REMARKS = []
+
+
+def clock(seconds):
+    scale, unit = next(
+        (scale, unit) for scale, unit in ((1, "s"), (1e3, "ms"), (1e6, "µs"), (1e9, "ns")) if seconds * scale >= 1
+    )
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def pytest_terminal_summary(terminalreporter):
+    header = ["| Work | idxgen | Peer | Peer's time | Ratio | Target |", "|---|--:|---|--:|--:|--:|"]
+    terminalreporter.write_line("\n".join(["", *header, *ROWS, "", *REMARKS]))

@@ -1,0 +1,192 @@
+"""What holds for every plan."""
+
+import pickle
+import random
+
+import numpy as np
+import pytest
+import slow
+from catalogue import SMALL, batch_plans, epochs, flat_plans, joined, listed, plans, seeds
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import idxgen as ig
+from idxgen.plan import Runs
+
+TAILS = ("pad", "exact", "drop")
+
+
+def check_shards(plan, world_size, tail, **when):
+    whole = listed(plan.shard(**when))
+    assert len(whole) == len(plan) and all(0 <= index < plan.reach for index in joined(whole))
+    if isinstance(plan, Runs):
+        expected = slow.deal_runs(joined(whole), plan.layout().run, world_size, tail)
+    else:
+        expected = slow.deal_units(whole, world_size, tail)
+    real = []
+    for rank, units in enumerate(expected):
+        shard = plan.shard(rank=rank, world_size=world_size, tail=tail, **when)
+        assert listed(shard) == units and len(shard) == len(units) and [] not in units
+        assert listed(shard[at] for at in range(-len(shard), 0)) == units
+        for part in (slice(1, None), slice(None, None, -2), slice(2, -1, 3), slice(5, 2)):
+            assert listed(shard[part]) == units[part]
+        indices = shard.indices()
+        assert indices.dtype == np.int64 and indices.tolist() == joined(units)
+        assert plan.count_indices(shard.layout) in (None, len(indices))
+        real += indices[~shard.padding()].tolist()
+    assert tail == "drop" or sorted(real) == sorted(joined(whole))
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_shards_add_up_to_the_whole(name):
+    for world_size in (1, 2, 5, 70):
+        for tail in TAILS:
+            check_shards(SMALL[name], world_size, tail, seed=3, epoch=1)
+
+
+@pytest.mark.filterwarnings("ignore:a batch is shorter")
+@settings(max_examples=5 * settings.default.max_examples)
+@given(flat_plans() | batch_plans(), st.integers(1, 9), st.sampled_from(TAILS), seeds, epochs)
+def test_any_plan_shards_and_stays_in_range(plan, world_size, tail, seed, epoch):
+    check_shards(plan, world_size, tail, seed=seed, epoch=epoch)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_chunk_borders_do_not_show(name):
+    plan = plans(30_011)[name]()
+    whole = listed(plan.shard(seed=1, epoch=2))
+    shard = plan.shard(seed=1, epoch=2, rank=1, world_size=3, tail="drop")
+    assert listed(shard) == whole[1::3][: len(shard)] and shard.indices().tolist() == joined(shard)
+    assert listed([shard[0], shard[-1]]) == [whole[1], whole[1::3][len(shard) - 1]]
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_plans_are_pure_and_pickle(name):
+    plan, before = SMALL[name], (random.getstate(), np.random.get_state()[1].tolist())
+    first = plan.indices(seed=4, epoch=1)
+    expected = first.tolist()
+    first[:] = -1
+    twin = pickle.loads(pickle.dumps(plan))
+    assert plan.indices(seed=4, epoch=1).tolist() == twin.indices(seed=4, epoch=1).tolist() == expected
+    assert twin.fingerprint == plan.fingerprint and len(repr(plan)) < 100
+    assert (plan.indices(seed=5, epoch=1).tolist() != expected) == plan.needs_seed
+    assert (plan.indices(seed=4, epoch=2).tolist() != expected) == plan.needs_epoch or "schedule" in name
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == before
+
+
+def test_fingerprints_tell_plans_apart():
+    names = [name for name in SMALL if name not in ("sequential_batches", "shuffled_batches", "balanced_batches_over")]
+    prints = [plans(size)[name]().fingerprint for name in names for size in (61, 66)]
+    assert len(set(prints)) == len(prints)
+    assert SMALL["shuffled_batches"].fingerprint == SMALL["shuffled"].fingerprint
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        ig.shuffled,
+        ig.weighted,
+        ig.balanced,
+        lambda column: ig.weighted(column, replacement=False),
+        lambda column: ig.bucketed(column, batch_size=2),
+        lambda column: ig.sequential(4).over(column),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_a_plan_owns_its_input(build, dtype):
+    column = np.array([3, 1, 2, 2], dtype)
+    plan, untouched = build(column), build(column.copy())
+    column[:] = 0
+    assert np.array_equal(plan.indices(seed=0, epoch=0), untouched.indices(seed=0, epoch=0))
+
+
+def test_seed_and_epoch_are_required_only_where_they_matter():
+    with pytest.raises(TypeError, match="seed="):
+        ig.shuffled(3).shard(epoch=0)
+    with pytest.raises(TypeError, match="epoch="):
+        ig.cycle(3, num_samples=4, shuffle=False).shard()
+    assert ig.cycle(3, num_samples=6, shuffle=False).indices().tolist() == [0, 1, 2] * 2
+
+
+def test_worked_tails():
+    assert [ig.sequential(5).indices(rank=r, world_size=2, tail="pad").tolist() for r in (0, 1)] == [
+        [0, 2, 4],
+        [1, 3, 0],
+    ]
+    sizes = [list(map(len, ig.sequential(17).batch(2).shard(rank=rank, world_size=4))) for rank in range(4)]
+    assert list(zip(*sizes, strict=True)) == [(2, 2, 2, 2), (2, 1, 1, 1), (1, 1, 1, 1)]
+
+
+@given(st.integers(0, 200), st.integers(2, 9), st.integers(1, 12))
+def test_exact_batches_give_every_rank_the_same_steps(extra, size, world_size):
+    plan = ig.sequential(world_size + extra).batch(size)
+    assert len({len(plan.shard(rank=rank, world_size=world_size)) for rank in range(world_size)}) == 1
+
+
+def test_evaluation_counts_each_item_once_and_training_has_equal_shapes():
+    assert [len(ig.sequential(10).shard(rank=rank, world_size=3)) for rank in range(3)] == [4, 3, 3]
+    masks = [ig.shuffled(10).shard(seed=0, epoch=0, rank=rank, world_size=3).padding() for rank in range(3)]
+    assert [(len(mask), mask.sum()) for mask in masks] == [(4, 0), (4, 1), (4, 1)]
+
+
+def test_fewer_items_than_ranks():
+    shares = {t: [ig.sequential(3).indices(rank=r, world_size=7, tail=t).tolist() for r in range(7)] for t in TAILS}
+    assert shares["pad"] == [[0], [1], [2], [0], [1], [2], [0]]
+    assert shares["exact"] == [[0], [1], [2], [], [], [], []]
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        ig.sequential(0),
+        ig.shuffled([]).batch(3),
+        ig.uniform(0),
+        ig.cycle(0, num_samples=0),
+        ig.block_shuffled(0, block_size=2, window=2),
+        ig.balanced([1], per_class=0),
+        ig.capped([1], per_class=0),
+        ig.round_robin([0, 1], batch_size=4, drop_last=True),
+    ],
+)
+def test_empty_plans(plan):
+    check_shards(plan, 3, "pad", seed=0, epoch=0)
+    assert len(plan) == 0
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        ig.shuffled(2**62),
+        ig.cycle(2**62 - 1, num_samples=2**62),
+        ig.uniform(2**62),
+        ig.weighted([1, 2], num_samples=2**62),
+        ig.balanced([0, 0, 0, 1], per_class=2**61),
+        ig.tempered([0, 0, 0, 1], num_samples=2**62),
+        ig.block_shuffled(2**62, block_size=2**61 + 1, window=2),
+        ig.block_shuffled(2**62, block_size=1000, window=7),
+        ig.mix([ig.shuffled(2**61 + 1), ig.uniform(2**61 - 5), ig.sequential(3)]),
+        ig.identities([0, 1, 2], p=2, k=2, passes=2**58),
+        ig.scenes([0, 0, 1, 1], batch_size=2, num_batches=2**61, frames_per_sequence=2),
+    ],
+    ids=repr,
+)
+def test_the_largest_epochs_are_read_at_once(plan):
+    batches = plan.batch(32) if isinstance(plan, ig.FlatPlan) else plan
+    shard = batches.shard(seed=2**64 - 1, epoch=2**32 - 1, rank=63, world_size=64)
+    assert all(0 <= index < plan.reach for index in joined([next(iter(shard)), shard[len(shard) // 2], shard[-1]]))
+    with pytest.raises(MemoryError, match="iterate"):
+        shard.indices()
+
+
+@given(st.lists(st.text(max_size=2), max_size=9), st.integers(1, 5), st.sampled_from(TAILS))
+def test_scatter_deals_any_array(values, world_size, tail):
+    values = np.array(values, object)
+    shares = [ig.scatter(values, rank=rank, world_size=world_size, tail=tail).tolist() for rank in range(world_size)]
+    assert shares == slow.deal_units(values.tolist(), world_size, tail)
+
+
+def test_over_keeps_held_out_rows_out():
+    labels, train = np.arange(40) % 3, np.arange(0, 40, 2)
+    plan = ig.balanced(labels[train]).over(train)
+    assert plan.dataset_size is None and set(plan.indices(seed=0, epoch=0)) <= set(train)
+    assert np.array_equal(ig.shuffled(train).indices(seed=1, epoch=1), train[ig.shuffled(20).indices(seed=1, epoch=1)])

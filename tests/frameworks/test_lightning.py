@@ -1,0 +1,185 @@
+"""Lightning's Trainer, and Fabric."""
+
+import json
+from itertools import islice
+from pathlib import Path
+
+import lightning
+import pytest
+import ranks
+import torch
+import torch.distributed as dist
+from catalogue import SMALL, joined, listed
+from lightning.pytorch.callbacks import BasePredictionWriter, ModelCheckpoint
+from lightning.pytorch.strategies import DDPStrategy
+from ranks import planned
+from torch.utils.data import DataLoader
+
+import idxgen as ig
+from idxgen_adapters.torch import BatchSampler, Loader, Sampler
+
+FLAT = ig.shuffled(22)
+PLAN = FLAT.batch(3)
+EVALUATION = ig.sequential(13).batch(3)
+
+
+class Recorder(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.seen, self.validated = torch.nn.Linear(1, 1), [], []
+
+    def training_step(self, batch):
+        self.seen.append(batch.tolist())
+        return self.layer(batch.float()[:, None]).mean()
+
+    def validation_step(self, batch):
+        self.validated.append(batch.tolist())
+        self.log("count", float(len(batch)), sync_dist=True, on_step=True, batch_size=len(batch))
+
+    def predict_step(self, batch):
+        return batch
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.001)
+
+
+def trainer(*callbacks, strategy="ddp", **settings):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    saves = any(isinstance(callback, ModelCheckpoint) for callback in callbacks)
+    settings = {"max_epochs": 3, "enable_checkpointing": saves, "callbacks": list(callbacks), **quiet, **settings}
+    return lightning.Trainer(accelerator="cpu", devices=2, strategy=strategy, **settings)
+
+
+def loader(plan=PLAN, **options):
+    return Loader(range(plan.reach), plan, seed=0, **options)
+
+
+def saver(folder, **when):
+    return ModelCheckpoint(folder, "{step}", save_top_k=-1, auto_insert_metric_name=False, **when)
+
+
+def fit(train, *callbacks, checkpoint=None, validation=None, **settings):
+    model = Recorder()
+    trainer(*callbacks, **settings).fit(model, train, validation, ckpt_path=checkpoint)
+    return model.seen
+
+
+def check_fit():
+    for plan in (PLAN, ig.shuffled(16).batch(4), SMALL["bucketed_tokens"]):
+        assert fit(loader(plan)) == planned(plan, 0, 1, 2)
+    assert fit(loader(num_workers=1, persistent_workers=True)) == planned(PLAN, 0, 1, 2)
+
+
+def check_resume_at_every_step():
+    whole = fit(loader(), saver("steps", every_n_train_steps=1))
+    for step in range(1, 10):
+        assert fit(loader(num_workers=step % 2), checkpoint=f"steps/{step}.ckpt") == whole[step:], step
+
+
+def check_resume_from_validation_and_epoch_ends():
+    for folder, interval in (("ends", 1.0), ("halves", 0.5)):
+        settings = {"validation": loader(EVALUATION), "val_check_interval": interval}
+        whole = fit(loader(), saver(folder), **settings)
+        for step in (4, 8) if interval == 1 else (2, 4, 6):
+            assert fit(loader(), checkpoint=f"{folder}/{step}.ckpt", **settings) == whole[step:], (folder, step)
+
+
+def check_another_step_size_works_or_raises():
+    for size in (2, 6):
+        other = FLAT.batch(size)
+        for checkpoint in ("steps/2.ckpt", "steps/4.ckpt", "ends/4.ckpt", "halves/4.ckpt"):
+            try:
+                seen = fit(loader(other), checkpoint=checkpoint)
+            except RuntimeError as error:
+                assert "same world size * batch size" in str(error) and checkpoint != "ends/4.ckpt"
+            else:
+                rest = planned(other, 0, start=12) if checkpoint == "steps/2.ckpt" else []
+                assert seen == rest + planned(other, 1, 2), (size, checkpoint)
+
+
+def check_validate_and_predict_count_each_item_once():
+    class Writer(BasePredictionWriter):
+        def write_on_epoch_end(self, trainer, module, predictions, batch_indices):
+            self.indices = batch_indices[0]
+
+    class Hooked(Recorder):
+        def predict_dataloader(self):
+            return Loader(range(13), ig.sequential(13), batch_size=3)
+
+    model, writer = Recorder(), Writer("epoch")
+    trainer().validate(model, loader(EVALUATION), verbose=False)
+    predictions = trainer(writer).predict(model, loader(EVALUATION, num_workers=1))
+    assert model.validated == listed(predictions) == writer.indices == planned(EVALUATION, 0)
+    assert listed(trainer().predict(Hooked())) == model.validated
+    everyone = [None, None]
+    dist.all_gather_object(everyone, joined(predictions))
+    assert sorted(joined(everyone)) == list(range(13))
+
+
+def check_bare_samplers():
+    def flat():
+        return DataLoader(range(22), 11, sampler=Sampler(FLAT, seed=0), num_workers=1)
+
+    whole = [FLAT.indices(seed=0, epoch=epoch, **ranks.place()).tolist() for epoch in range(3)]
+    assert fit(flat(), saver("bare")) == whole
+    assert fit(flat(), checkpoint="bare/1.ckpt") == whole[1:]
+    batched = DataLoader(range(22), batch_sampler=BatchSampler(PLAN, seed=0))
+    with pytest.raises(TypeError, match="use_distributed_sampler=False"):
+        fit(batched)
+    assert fit(batched, use_distributed_sampler=False) == planned(PLAN, 0, 1, 2)
+
+
+def check_a_strategy_with_fewer_data_parallel_ranks():
+    class OneReplica(DDPStrategy):
+        distributed_sampler_kwargs = property(lambda self: {"num_replicas": 1, "rank": 0})
+
+    with pytest.raises(RuntimeError, match="process_group="):
+        fit(loader(), strategy=OneReplica())
+
+
+def check_fabric_across_a_checkpoint():
+    fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric.launch()
+    for stop in (0, 2, 4):
+        first, second = (fabric.setup_dataloaders(loader(num_workers=stop // 4)) for _ in range(2))
+        seen = listed([*first, *islice(first, stop)])
+        fabric.save("fabric.ckpt", {"loader": first})
+        fabric.load("fabric.ckpt", {"loader": second})
+        assert seen + listed([*second, *second]) == planned(PLAN, *range(4 if stop == 4 else 3))
+    second.set_epoch(9)
+    assert listed([*second, *second]) == planned(PLAN, 9, 10)
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    return ranks.launch(__file__, 2, tmp_path_factory.mktemp("lightning"))
+
+
+@pytest.mark.parametrize("name", ranks.scenarios(globals()))
+def test_on_real_ranks(outcomes, name):
+    assert set(outcomes(name)) == {"ok"}, "\n".join(outcomes(name))
+
+
+class SpawnOnLoopback(DDPStrategy):
+    def setup_distributed(self):
+        self.set_world_ranks()
+        ranks.join(Path.cwd(), self.global_rank, self.world_size)
+        super().setup_distributed()
+
+
+class Reporter(Recorder):
+    def on_fit_end(self):
+        Path(f"seen{self.global_rank}").write_text(json.dumps(self.seen))
+
+
+def test_ddp_spawn(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in {**ranks.LOOPBACK, "MASTER_PORT": "0"}.items():
+        monkeypatch.setenv(name, value)
+    trainer(strategy=SpawnOnLoopback(start_method="spawn")).fit(Reporter(), loader())
+    for rank in (0, 1):
+        assert json.loads(Path(f"seen{rank}").read_text()) == planned(PLAN, 0, 1, 2, rank=rank, world_size=2)
+
+
+if __name__ == "__main__":
+    ranks.serve(globals())
