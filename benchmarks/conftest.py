@@ -1,11 +1,9 @@
-from itertools import count
-
 import pytest
 import torch
-from timing import best_time
+from timing import EPOCHS, best_time
 
 torch.set_num_threads(1)
-ROWS = []
+ROWS, REMARKS = [], []
 
 
 @pytest.fixture
@@ -13,9 +11,8 @@ def versus(benchmark):
     """Times `ours` and the fastest of the peers, all functions of the epoch, and adds a row to the summary."""
 
     def compare(work, target, ours, peers, budget=1.0):
-        epochs = count()
         rounds = max(min(int(budget / best_time(ours, 0.05)), 2000), 3)
-        benchmark.pedantic(lambda: ours(next(epochs)), rounds=rounds)
+        benchmark.pedantic(lambda: ours(next(EPOCHS)), rounds=rounds)
         seconds, name = min((best_time(peer, budget), name) for name, peer in peers.items())
         ours_seconds = benchmark.stats.stats.min
         ratio = seconds / ours_seconds
@@ -28,10 +25,7 @@ def versus(benchmark):
 
 @pytest.fixture
 def remark():
-    return lambda text: REMARKS.append(text)
-
-
-REMARKS = []
+    return REMARKS.append
 
 
 def clock(seconds):

@@ -6,6 +6,8 @@ from time import perf_counter
 
 import numpy as np
 
+EPOCHS = count()
+
 
 def drain(iterable):
     deque(iterable, maxlen=0)
@@ -23,11 +25,11 @@ def in_epoch(sampler):
 
 def best_time(work, budget=0.3):
     """Seconds per call of work(epoch). Quick calls are timed in runs of a millisecond."""
-    epochs, calls, times, end = count(), 1, [], perf_counter() + budget
+    calls, times, end = 1, [], perf_counter() + budget
     while not times or perf_counter() < end or (len(times) < 3 and times[0] < 1):
         start = perf_counter()
         for _ in range(calls):
-            work(next(epochs))
+            work(next(EPOCHS))
         times.append((perf_counter() - start) / calls)
         calls = max(int(1e-3 / times[-1]), 1)
     return min(times)

@@ -1,7 +1,7 @@
 """One rank's share of one epoch, computed when it is read."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -26,6 +26,13 @@ def split(batches: Batches) -> list[Ints]:
     if isinstance(offsets, range):
         return list(indices.reshape(-1, offsets.step))
     return [indices[start:end] for start, end in pairwise(offsets.tolist())]
+
+
+def spans(total: int, size: int) -> Iterable[tuple[int, int]]:
+    """Cut range(total) into parts of `size`. A long range starts with a small part, which comes at once."""
+    if total <= size:
+        return [(0, total)] if total else []
+    return pairwise(chain([0], range(size // 16 + 1 if total > 8 * size else size, total, size), [total]))
 
 
 def _allocate(size: int) -> Ints:
@@ -96,7 +103,7 @@ class _PositionShard(Shard[FlatReader]):
     def _read(self, skip: int, count: int) -> Ints:
         out = _allocate(count)
         for start in range(0, count, self._chunk):
-            part = out[start : start + self._chunk] if count > self._chunk else out
+            part = out if count <= self._chunk else out[start : start + self._chunk]
             self.layout.fill(skip + start, part)
             self._opened()(part)
         return out
@@ -118,8 +125,7 @@ class FlatShard(_PositionShard):
         return out
 
     def chunks(self) -> Iterator[Ints]:
-        for start in range(0, self.layout.size, self._chunk):
-            yield self._read(start, min(self._chunk, self.layout.size - start))
+        return (self._read(start, end - start) for start, end in spans(self.layout.size, self._chunk))
 
     def __iter__(self) -> Iterator[int]:
         return chain.from_iterable(chunk.data for chunk in self.chunks())
@@ -133,14 +139,16 @@ class RunShard(_PositionShard):
         return self._read(start, self.layout.offset(unit + 1) - start)
 
     def chunks(self) -> Iterator[Batches]:
-        run = self.layout.run
-        regular, size = self.layout.full_steps * run, max(self._chunk // run, 1) * run
-        for start in range(0, regular, size):
-            indices = self._read(start, min(size, regular - start))
-            yield indices, range(0, len(indices) + 1, run)
-        for unit in range(self.layout.full_steps, len(self)):
-            indices = self._unit(unit)
-            yield indices, range(0, len(indices) + 1, len(indices))
+        run, full_steps, offset = self.layout.run, self.layout.full_steps, self.layout.offset
+        for start, end in spans(len(self), max(self._chunk // run, 1)):
+            first = offset(start)
+            indices = self._read(first, offset(end) - first)
+            regular = max(min(end, full_steps) - start, 0)
+            if regular:
+                yield indices[: regular * run], range(0, regular * run + 1, run)
+            for unit in range(start + regular, end):
+                batch = indices[offset(unit) - first : offset(unit + 1) - first]
+                yield batch, range(0, len(batch) + 1, len(batch))
 
     def __iter__(self) -> Iterator[Ints]:
         return chain.from_iterable(map(split, self.chunks()))
@@ -157,8 +165,8 @@ class BatchShard(Shard[BatchReader]):
         return self._opened()(self.layout.positions(unit, 1))[0]
 
     def chunks(self) -> Iterator[Batches]:
-        for start in range(0, len(self), self._chunk):
-            yield self._opened()(self.layout.positions(start, min(self._chunk, len(self) - start)))
+        for start, end in spans(len(self), self._chunk):
+            yield self._opened()(self.layout.positions(start, end - start))
 
     def __iter__(self) -> Iterator[Ints]:
         return chain.from_iterable(map(split, self.chunks()))

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from idxgen import FlatPlan, Plan, Shard
 from idxgen.layout import Layout
 from idxgen.plan import CHUNK
-from idxgen.shard import Batches, split
+from idxgen.shard import Batches, spans, split
 
 # Items to hand out and, if they are flattened batches, the offsets of those.
 Piece: TypeAlias = tuple[MutableSequence[Any], Sequence[int] | None]
@@ -91,9 +91,8 @@ class Regrouped(Form):
 
     def pieces(self, shard: Shard[Any]) -> Iterator[Piece]:
         size, end = self.units_per_item, self.units(shard.layout)
-        chunk = max(CHUNK // size, 1) * size
-        for start in range(0, end, chunk):
-            indices = shard[start : min(start + chunk, end)]
+        for first, last in spans(-(-end // size), max(CHUNK // size, 1)):
+            indices = shard[first * size : min(last * size, end)]
             full = len(indices) - len(indices) % size
             batches = indices[:full].reshape(-1, size).tolist() if full else []
             yield ([*batches, indices[full:].tolist()] if full < len(indices) else batches), None

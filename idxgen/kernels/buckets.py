@@ -72,17 +72,34 @@ def bucket_batches(
     batch_sizes, offsets = sizes_of(cuts, batches), np.zeros(len(batches) + 1, np.int64)
     for i in range(len(batches)):
         offsets[i + 1] = offsets[i] + batch_sizes[i]
-    slots, owners = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
+    slots, groups = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
+    first_ranks = np.empty(len(batches), np.int64)
     for i in range(len(batches)):
-        pool = pools[u64(batches[i])]
-        first = cuts[u64(batches[i])] - pool_offsets[u64(pool)]
-        for j in range(batch_sizes[i]):
-            slots[u64(offsets[i] + j)], owners[u64(offsets[i] + j)] = first + j, pool
+        first_ranks[i] = pool_offsets[u64(pools[u64(batches[i])])]
+    first_groups = locate(length_offsets, guide, first_ranks)
+    # A pool of one length needs only the shuffle of ties. The lanes of the others are gathered here.
+    places, ranks, owners = np.empty_like(slots), np.empty_like(slots), np.empty_like(slots)
+    count = 0
+    for i in range(len(batches)):
+        batch, group = u64(batches[i]), first_groups[i]
+        pool, batch_slots, batch_groups = pools[batch], slots[offsets[i] :], groups[offsets[i] :]
+        if pool_offsets[u64(pool + 1)] <= length_offsets[u64(group + 1)]:
+            first = cuts[batch] - length_offsets[u64(group)]
+            for j in range(batch_sizes[i]):
+                batch_slots[j], batch_groups[j] = first + j, group
+        else:
+            first, place = cuts[batch] - pool_offsets[u64(pool)], offsets[i]
+            for j in range(batch_sizes[i]):
+                places[u64(count + j)], ranks[u64(count + j)], owners[u64(count + j)] = place + j, first + j, pool
+            count += batch_sizes[i]
+    ranks, owners = ranks[:count], owners[:count]
     if shuffle:
-        shuffle_within(derive_key(i64(_POOL), seed, epoch), owners, sizes_of(pool_offsets, owners), slots)
-    for i in range(len(slots)):
-        slots[i] += pool_offsets[u64(owners[i])]
-    groups = locate(length_offsets, guide, slots)
+        shuffle_within(derive_key(i64(_POOL), seed, epoch), owners, sizes_of(pool_offsets, owners), ranks)
+    for i in range(count):
+        ranks[i] += pool_offsets[u64(owners[i])]
+    mixed_groups = locate(length_offsets, guide, ranks)
+    for i in range(count):
+        slots[u64(places[i])], groups[u64(places[i])] = ranks[i], mixed_groups[i]
     if shuffle:  # Equal lengths trade places freely, or a common length would be batched in row order.
         shuffle_within(derive_key(i64(_TIES), seed, epoch), groups, sizes_of(length_offsets, groups), slots)
     fetch_members(length_offsets, members, groups, slots)

@@ -8,19 +8,20 @@ many rounds, so a position is followed through the swaps of an exact Fisher-Yate
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .divide import quotient
 from .jit import helper, kernel
-from .words import Ints, Lanes, b8, bit_length, i64, u32, u64
+from .words import Ints, b8, bit_length, i64, lowest_bit, u32, u64
 
 TINY = 16
 # Two positions stay related through a round with a chance of about 2^-bits. Rounds are added until
 # that chance is 2^-MIXING_BITS overall, well beyond what millions of trials can detect.
-MIXING_BITS = 26
-LEAST_ROUNDS = 4
+MIXING_BITS = 24
+LEAST_ROUNDS = 3
 
 _TILE = 512  # All working rows of a tile stay in the L1 cache.
-_SCAN = 64
+_VECTOR = 16  # Lanes are padded to whole vectors, because a scalar remainder costs more than they do.
 
 
 @helper
@@ -43,13 +44,23 @@ def _grid(size: int) -> tuple[int, int, int]:
     return u32(bits), u32(((size - 1) >> bits) + 1), u32(rounds if size > TINY else 0)
 
 
+# A round is a step of the row and then one of the column. Each has a loop of its own, as short chains of
+# multiplications overlap better. Adding, where a textbook network uses XOR, fits any number of rows and
+# reaches odd permutations.
+
+
 @helper
-def _round(column: int, row: int, number: int, bits: int, rows: int, key0: int, key1: int) -> tuple[int, int]:
-    """Adding, where a textbook network uses XOR, fits any row count and reaches odd permutations."""
+def _step_row(row: int, column: int, number: int, rows: int, key0: int, key1: int) -> int:
     row = u32(row + _scale(_scramble(column, 2 * number, key0, key1), rows))
-    row = min(row, u32(row - rows))
-    step = u32(_scramble(row, 2 * number + 1, key0, key1) >> u32(u32(32 - bits) & u32(31)))
-    return u32(u32(column + step) & u32(u32(u32(1) << u32(bits & u32(31))) - u32(1))), row
+    return min(row, u32(row - rows))
+
+
+@helper
+def _step_column(column: int, row: int, number: int, spare_bits: int, key0: int, key1: int) -> int:
+    """`spare_bits` is 32 less the column's bits."""
+    shift = u32(spare_bits & u32(31))
+    step = u32(_scramble(row, 2 * number + 1, key0, key1) >> shift)
+    return u32(u32(column + step) & u32(u32(0xFFFFFFFF) >> shift))
 
 
 @helper
@@ -62,17 +73,50 @@ def _swap(value: int, top: int, key0: int, key1: int) -> int:
 
 
 @helper
-def _encipher(values: Ints, key: int, size: int, columns: Lanes, rows: Lanes) -> None:
-    key0, key1 = u32(key), u32(key >> 32)
+def _where(condition: bool) -> int:
+    """All ones or all zeros."""
+    return u32(-i64(condition))
+
+
+@helper
+def _padded(count: int) -> int:
+    return (count + _VECTOR - 1) & -_VECTOR
+
+
+@helper
+def _working_rows(count: int, lanes: int) -> NDArray[np.uint32]:
+    """Zeroed rows for one tile, on cache lines: numba aligns to 32 bytes, which splits every wide load."""
+    width = _padded(min(lanes, _TILE))
+    memory = np.zeros(count * width + _VECTOR, np.uint32)
+    skip = (-i64(memory.ctypes.data) >> 2) & (_VECTOR - 1)
+    return memory[skip : skip + count * width].reshape(count, width)
+
+
+@helper
+def _note_strays(outside: int, first: int, places: Ints, count: int) -> int:
+    """Append the places of the set bits of `outside`, which stands for 64 lanes from `first`."""
+    while outside:
+        places[u64(count)] = first + lowest_bit(outside)
+        outside, count = i64(u64(outside) & (u64(outside) - u64(1))), count + 1
+    return count
+
+
+@kernel
+def _encipher(values: Ints, key: int, size: int) -> None:
+    work = _working_rows(i64(2), len(values))
+    columns, rows, key0, key1 = work[0], work[1], u32(key), u32(key >> 32)
     bits, height, rounds = _grid(size)
-    for i in range(len(values)):
-        columns[i] = values[i] & ((1 << i64(bits)) - 1)
-        rows[i] = values[i] >> i64(bits)
-    for number in range(i64(rounds)):
-        for i in range(len(values)):
-            columns[i], rows[i] = _round(columns[i], rows[i], number, bits, height, key0, key1)
-    for i in range(len(values)):
-        values[i] = (i64(rows[i]) << i64(bits)) | i64(columns[i])
+    for start in range(0, len(values), _TILE):
+        tile = values[start : start + _TILE]
+        for i in range(len(tile)):
+            columns[i], rows[i] = tile[i] & ((1 << i64(bits)) - 1), tile[i] >> i64(bits)
+        for number in range(i64(rounds)):
+            for i in range(_padded(len(tile))):
+                rows[i] = _step_row(rows[i], columns[i], number, height, key0, key1)
+            for i in range(_padded(len(tile))):
+                columns[i] = _step_column(columns[i], rows[i], number, u32(32 - bits), key0, key1)
+        for i in range(len(tile)):
+            tile[i] = (i64(rows[i]) << i64(bits)) | i64(columns[i])
 
 
 @kernel
@@ -83,72 +127,71 @@ def permute(values: Ints, key: int, size: int) -> None:
             for i in range(len(values)):
                 values[i] = _swap(u32(values[i]), top, u32(key), u32(key >> 32))
         return
-    columns, rows = np.empty(_TILE, np.uint32), np.empty(_TILE, np.uint32)
-    strays, places = np.empty(_TILE, np.int64), np.empty(_TILE, np.int64)
-    for start in range(0, len(values), _TILE):
-        tile = values[start : start + _TILE]
-        _encipher(tile, key, size, columns, rows)
-        count = 0
-        for first in range(0, len(tile), _SCAN):
-            block = tile[first : first + _SCAN]
-            inside = -1
-            for i in range(len(block)):
-                inside &= block[i] - size
-            if inside >= 0:
-                for i in range(len(block)):
-                    places[u64(count)] = first + i
-                    count += block[i] >= size
-        while count:
-            for i in range(count):
-                strays[i] = tile[u64(places[i])]
-            _encipher(strays[:count], key, size, columns, rows)
-            pending, count = count, 0
-            for i in range(pending):
-                tile[u64(places[i])] = strays[i]
-                places[u64(count)] = places[i]
-                count += strays[i] >= size
+    _encipher(values, key, size)
+    places, count = np.empty(len(values), np.int64), i64(0)
+    for first in range(0, len(values), 64):
+        block, outside = values[first : first + 64], 0
+        for i in range(len(block)):
+            outside |= i64(block[i] >= size) << i
+        count = _note_strays(outside, first, places, count)
+    strays = np.empty(count, np.int64)
+    while count:
+        for i in range(count):
+            strays[i] = values[u64(places[i])]
+        _encipher(strays[:count], key, size)
+        pending, count = count, 0
+        for i in range(pending):
+            values[u64(places[i])], places[u64(count)] = strays[i], places[i]
+            count += strays[i] >= size
 
 
 @kernel
 def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
-    work = np.empty((8, _TILE), np.uint32)
+    work = _working_rows(i64(8), len(values))
     columns, rows, key0, key1 = work[0], work[1], work[2], work[3]
-    bits, height, rounds, swaps = work[4], work[5], work[6], work[7]
+    spare_bits, height, rounds, swaps = work[4], work[5], work[6], work[7]
     for start in range(0, len(values), _TILE):
         tile, tile_keys, tile_sizes = values[start : start + _TILE], keys[start:], sizes[start:]
         most_rounds = most_swaps = u32(0)
         for i in range(len(tile)):
-            bits[i], height[i], rounds[i] = _grid(tile_sizes[i])
+            bits, height[i], rounds[i] = _grid(tile_sizes[i])
+            spare_bits[i] = 32 - bits if tile_sizes[i] > TINY else 32  # A tiny domain is a single column.
             swaps[i] = tile_sizes[i] if tile_sizes[i] <= TINY else 0
+        for i in range(len(tile)):
             most_rounds, most_swaps = max(most_rounds, rounds[i]), max(most_swaps, swaps[i])
         for i in range(len(tile)):
             key0[i], key1[i] = u32(tile_keys[i]), u32(tile_keys[i] >> 32)
         for i in range(len(tile)):
-            shift = i64(bits[i]) if rounds[i] else 0  # A tiny domain is a single column.
+            shift = 32 - i64(spare_bits[i])
             columns[i], rows[i] = tile[i] & ((1 << shift) - 1), tile[i] >> shift
+        lanes = _padded(len(tile))
         for number in range(i64(most_rounds)):
-            for i in range(len(tile)):
-                column, row = _round(columns[i], rows[i], number, bits[i], height[i], key0[i], key1[i])
-                active = u32(number) < rounds[i]
-                columns[i], rows[i] = (column if active else columns[i]), (row if active else rows[i])
+            for i in range(lanes):
+                bound = u32(height[i] & _where(u32(number) < rounds[i]))
+                rows[i] = _step_row(rows[i], columns[i], number, bound, key0[i], key1[i])
+            for i in range(lanes):
+                column = _step_column(columns[i], rows[i], number, spare_bits[i], key0[i], key1[i])
+                columns[i] ^= u32((column ^ columns[i]) & _where(u32(number) < rounds[i]))
         for top in range(1, i64(most_swaps)):
-            for i in range(len(tile)):
+            for i in range(lanes):
                 row = _swap(rows[i], top, key0[i], key1[i])
-                rows[i] = row if u32(top) < swaps[i] else rows[i]
+                rows[i] ^= u32((row ^ rows[i]) & _where(u32(top) < swaps[i]))
         for i in range(len(tile)):
-            tile[i] = (i64(rows[i]) << (i64(bits[i]) if rounds[i] else 0)) | i64(columns[i])
+            tile[i] = (i64(rows[i]) << (32 - i64(spare_bits[i]))) | i64(columns[i])
 
 
 @kernel
 def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     """Replace each value with its image under its own key and size."""
     _encipher_lanes(values, keys, sizes)
-    places = np.empty(len(values), np.int64)
-    count = 0
-    for i in range(len(values)):
-        places[u64(count)] = i
-        count += values[i] >= sizes[i]
-    strays, stray_keys, stray_sizes = (np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64))
+    places, count = np.empty(len(values), np.int64), i64(0)
+    for first in range(0, len(values), 64):
+        block, block_sizes, outside = values[first : first + 64], sizes[first:], 0
+        for i in range(len(block)):
+            outside |= i64(block[i] >= block_sizes[i]) << i
+        count = _note_strays(outside, first, places, count)
+    work = np.empty((3, count), np.int64)
+    strays, stray_keys, stray_sizes = work[0], work[1], work[2]
     while count:
         for i in range(count):
             place = u64(places[i])
@@ -156,6 +199,5 @@ def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
         _encipher_lanes(strays[:count], stray_keys, stray_sizes)
         pending, count = count, 0
         for i in range(pending):
-            values[u64(places[i])] = strays[i]
-            places[u64(count)] = places[i]
+            values[u64(places[i])], places[u64(count)] = strays[i], places[i]
             count += strays[i] >= stray_sizes[i]

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 Ints: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
-Lanes: TypeAlias = NDArray[np.uint32]
 
 i32: Callable[[Any], Any] = np.int32
 u32: Callable[[Any], Any] = np.uint32

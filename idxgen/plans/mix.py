@@ -34,7 +34,7 @@ class _Mix(FlatPlan):
         for node in range(leaves - 1, 0, -1):
             tree[node] = tree[2 * node] + tree[2 * node + 1]
         self._tree = np.array(tree, np.int64)
-        self._chunk = max(2 * CHUNK, 256 * len(self._sources))  # Each source costs a call per chunk.
+        self._chunk = min(max(4 * CHUNK, 1024 * len(self._sources)), 2**20)  # Each source costs a call per chunk.
 
     def _identity(self) -> tuple[Any, ...]:
         return "mix", *self._numbers, *self._sources, self._bases, self._tree, self._length

@@ -14,7 +14,7 @@ from .items import on_items, sample_count
 class Laps(FlatPlan):
     """Epochs cut from one endless stream of laps over range(size)."""
 
-    _chunk = 2 * CHUNK  # No working arrays, and so little work that the call itself would show.
+    _chunk = 4 * CHUNK  # So little work that the call itself would show.
 
     def __init__(self, name: str, size: int, length: int, shuffle: bool) -> None:
         self._name, self._length, self._dataset_size = name, length, size
