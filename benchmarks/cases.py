@@ -125,7 +125,7 @@ def identities(items_each, with_cameras=False):
 
         def baseline(epoch):
             return list(
-                peers.identities(peers.rows_by_label(labels), p, 4, epoch, with_cameras and cameras.tolist() or None)
+                peers.identities(peers.rows_by_label(labels), p, 4, epoch, (with_cameras and cameras.tolist()) or None)
             )
 
         return lambda: ig.identities(labels, p=p, k=4, cameras=cameras), baseline

@@ -19,11 +19,12 @@ def _scalar(value: Any) -> Any:
 
 
 def integer(value: Any, name: str, least: int = 0, most: int = MAX_LENGTH) -> int:
-    if type(value) is not int:
-        value = _scalar(value)
-        if isinstance(value, bool) or not hasattr(value, "__index__") or hasattr(value, "__len__"):
-            raise TypeError(f"{name} must be an integer, got {value!r:.80}")
-        value = operator.index(value)
+    if type(value) is int and least <= value <= most:
+        return value
+    value = _scalar(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__") or hasattr(value, "__len__"):
+        raise TypeError(f"{name} must be an integer, got {value!r:.80}")
+    value = operator.index(value)
     if value < least:
         raise ValueError(f"{name} must be at least {least}, got {value}")
     if value > most:

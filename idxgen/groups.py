@@ -6,7 +6,7 @@ import numpy as np
 
 from .columns import complete, whole
 from .containers import Column, for_kernels
-from .kernels.grouping import counting_sort, extremes, label_rows, number_rows
+from .kernels.grouping import counting_sort, extremes, keep_distinct, label_rows, number_rows, pack_rows, unpack_rows
 from .kernels.words import Ints
 
 
@@ -62,10 +62,27 @@ def _sort_rows(array: Column, name: str, members: Ints) -> tuple[Column, Ints]:
         if highest - lowest < 2 * len(array) + 1024:
             classes, offsets = counting_sort(array, lowest, highest - lowest + 1, members)
             return (classes.astype(bool) if kind == "b" else classes), offsets
-    elif kind in "uf":
+        return _sort_sparse(array, lowest, highest, members)
+    if kind in "uf":
         array = np.array(list(map(int, array)), object)
     classes, numbers = _number_objects(array, name) if array.dtype.kind == "O" else _number_by_bytes(array)
     return classes, counting_sort(numbers, 0, len(classes), members)[1]
+
+
+def _sort_sparse(array: Ints, lowest: int, highest: int, members: Ints) -> tuple[Ints, Ints]:
+    """NumPy sorts plain words far faster than it argsorts, so each row rides in its label's low bits."""
+    row_bits = len(array).bit_length()
+    pack_rows(array, lowest, max((highest - lowest).bit_length() + row_bits - 63, 0), row_bits, members)
+    members.sort()
+    labels = np.empty_like(array)
+    if not unpack_rows(array, row_bits, members, labels):  # Close labels had the same high bits.
+        order = labels.argsort(kind="stable")
+        members[:], labels = members[order], labels[order]
+    offsets = np.empty(len(array) + 1, np.int64)
+    count = keep_distinct(labels, offsets)
+    labels.resize(count, refcheck=False)
+    offsets.resize(count + 1, refcheck=False)
+    return labels, offsets
 
 
 def _number_by_bytes(array: Column) -> tuple[Column, Ints]:

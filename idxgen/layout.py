@@ -61,9 +61,6 @@ class Layout:
     def fill(self, skip: int, out: Ints) -> None:
         """Write the rank's positions, in order, without the first `skip`."""
         regular = self.full_steps * self.run - skip
-        if regular >= len(out):
-            fill_runs(self.first, self.step, self.run, skip, out)
-            return
         if regular > 0:
             fill_runs(self.first, self.step, self.run, skip, out[:regular])
         for first, size, _ in self.tail_runs:
@@ -75,7 +72,9 @@ class Layout:
 
     def positions(self, skip: int, count: int) -> Ints:
         out = np.empty(count, np.int64)
-        if count:
+        if 0 < count <= self.full_steps * self.run - skip:
+            fill_runs(self.first, self.step, self.run, skip, out)
+        elif count:
             self.fill(skip, out)
         return out
 

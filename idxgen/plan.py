@@ -105,7 +105,7 @@ class Plan(ABC):
             raise TypeError(f"{self._name} depends on the {name}, so {name}= is required")
         seed = 0 if seed is None else integer(seed, "seed", 0, MAX_SEED)
         epoch = 0 if epoch is None else integer(epoch, "epoch", 0, MAX_EPOCH)
-        return self._shard(layout, seed - (seed >> 63 << 64), epoch)
+        return self._shard(layout, seed - 2**64 if seed >> 63 else seed, epoch)
 
     def shard(
         self,
@@ -232,7 +232,7 @@ class BatchPlan(Plan):
         most = self._most_indices()
         chunk = max(self._chunk * self._length // max(most, 1), 1)
         capacity = min(layout.units * self._largest, most + self._largest)
-        return BatchShard(layout, partial(self._open, seed, epoch), chunk, capacity)
+        return BatchShard(layout, partial(self._open, seed, epoch), chunk, self._largest, capacity)
 
     def _over(self, rows: Ints, dataset_size: int | None) -> "BatchPlan":
         return _BatchSubset(self, rows, dataset_size)

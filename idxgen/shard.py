@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -46,10 +46,8 @@ class Shard(Sequence[Any], Generic[Reader]):
     """A lazy sequence: of ints for a flat plan, of int64 arrays for a batch plan. Made by `Plan.shard`."""
 
     def __init__(self, layout: Layout, open_reader: Callable[[], Reader], chunk: int) -> None:
-        self.layout = layout
-        self._open_reader = open_reader
+        self.layout, self._open_reader, self._chunk = layout, open_reader, chunk
         self._reader: Reader | None = None
-        self._chunk = chunk
 
     def _opened(self) -> Reader:
         if self._reader is None:
@@ -100,11 +98,13 @@ class Shard(Sequence[Any], Generic[Reader]):
 class _PositionShard(Shard[FlatReader]):
     """A shard whose positions are single indices."""
 
-    def _read(self, skip: int, count: int) -> Ints:
-        out = _allocate(count)
-        for start in range(0, count, self._chunk):
-            part = out if count <= self._chunk else out[start : start + self._chunk]
-            self.layout.fill(skip + start, part)
+    def _read(self, start: int, end: int) -> Ints:
+        if 0 < end - start <= self._chunk:
+            self._opened()(out := self.layout.positions(start, end - start))
+            return out
+        out = _allocate(end - start)
+        for first in range(0, end - start, self._chunk):
+            self.layout.fill(start + first, part := out[first : first + self._chunk])
             self._opened()(part)
         return out
 
@@ -114,18 +114,19 @@ class _PositionShard(Shard[FlatReader]):
 
 class FlatShard(_PositionShard):
     def _unit(self, unit: int) -> int:
-        return int(self._read(unit, 1)[0])
+        return int(self._read(unit, unit + 1)[0])
 
     def _slice(self, units: range) -> Ints:
         if units.step == 1 or len(units) < 2:
-            return self._read(units.start, len(units))
+            return self._read(units.start, units.start + len(units))
         layout = self.layout
         out = (layout.first + (units.start + np.arange(len(units)) * units.step) * layout.step) % layout.total
         self._opened()(out)
         return out
 
     def chunks(self) -> Iterator[Ints]:
-        return (self._read(start, end - start) for start, end in spans(self.layout.size, self._chunk))
+        for start, end in spans(self.layout.size, self._chunk):
+            yield self._read(start, end)
 
     def __iter__(self) -> Iterator[int]:
         return chain.from_iterable(chunk.data for chunk in self.chunks())
@@ -135,14 +136,13 @@ class RunShard(_PositionShard):
     """Consecutive runs of a flat plan."""
 
     def _unit(self, unit: int) -> Ints:
-        start = self.layout.offset(unit)
-        return self._read(start, self.layout.offset(unit + 1) - start)
+        return self._read(self.layout.offset(unit), self.layout.offset(unit + 1))
 
     def chunks(self) -> Iterator[Batches]:
         run, full_steps, offset = self.layout.run, self.layout.full_steps, self.layout.offset
         for start, end in spans(len(self), max(self._chunk // run, 1)):
             first = offset(start)
-            indices = self._read(first, offset(end) - first)
+            indices = self._read(first, offset(end))
             regular = max(min(end, full_steps) - start, 0)
             if regular:
                 yield indices[: regular * run], range(0, regular * run + 1, run)
@@ -155,23 +155,31 @@ class RunShard(_PositionShard):
 
 
 class BatchShard(Shard[BatchReader]):
-    """Whole batches of a plan that gives them a structure. They hold at most `capacity` indices."""
+    """Whole batches of a plan that gives them a structure: up to `largest` indices each, and `capacity` in all."""
 
-    def __init__(self, layout: Layout, open_reader: Callable[[], BatchReader], chunk: int, capacity: int) -> None:
+    def __init__(
+        self, layout: Layout, open_reader: Callable[[], BatchReader], chunk: int, largest: int, capacity: int
+    ) -> None:
         super().__init__(layout, open_reader, chunk)
-        self._capacity = capacity
+        self._largest, self._capacity = largest, capacity
+
+    def _read(self, start: int, end: int) -> Batches:
+        indices, offsets = self._opened()(self.layout.positions(start, end - start))
+        full = len(indices) == (end - start) * self._largest
+        return indices, range(0, len(indices) + 1, self._largest) if full else offsets
 
     def _unit(self, unit: int) -> Ints:
-        return self._opened()(self.layout.positions(unit, 1))[0]
+        return self._read(unit, unit + 1)[0]
 
     def chunks(self) -> Iterator[Batches]:
-        for start, end in spans(len(self), self._chunk):
-            yield self._opened()(self.layout.positions(start, end - start))
+        return starmap(self._read, spans(len(self), self._chunk))
 
     def __iter__(self) -> Iterator[Ints]:
         return chain.from_iterable(map(split, self.chunks()))
 
     def indices(self) -> Ints:
+        if 0 < len(self) <= self._chunk:
+            return self._read(0, len(self))[0]
         out, filled = _allocate(self._capacity), 0
         for indices, _ in self.chunks():
             out[filled : filled + len(indices)] = indices

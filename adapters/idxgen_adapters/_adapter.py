@@ -12,11 +12,9 @@ from ._progress import EpochChanged, Pass
 class _Run:
     """What one iterator has done: one pass, or pass after pass."""
 
-    current: Pass | None = None
-    restart = False
-
     def __init__(self, adapter: Epochs, endless: bool) -> None:
-        self.adapter, self.endless = adapter, endless
+        self.adapter, self.endless, self.restart = adapter, endless, False
+        self.current: Pass | None = None
 
     def cursors(self) -> Iterator[Iterator[Any]]:
         adapter = self.adapter
@@ -44,6 +42,7 @@ class _Run:
 class PassIterator(chain[Any]):
     """A `chain` keeps `next` in C. Nothing happens before the first `next`."""
 
+    __slots__ = ("_run",)
     _run: _Run
 
     @classmethod
@@ -84,4 +83,4 @@ class Adapter(Epochs):
     """A plan bound to a seed and a rank, with an exact `len`. Each `iter()` is one pass over an epoch."""
 
     def __iter__(self) -> PassIterator:
-        return PassIterator.over(self, endless=False)
+        return PassIterator.over(self, False)

@@ -51,9 +51,10 @@ class Epochs:
         return self._tail
 
     def _layout(self, start: int = 0) -> Layout:
-        (rank, world_size), tail = settings = self._place(), self._choose_tail()
+        settings = self._place(), self._choose_tail()
         if not start and self._known is not None and self._known[0] == settings:
             return self._known[1]
+        (rank, world_size), tail = settings
         layout = self._plan.layout(rank=rank, world_size=world_size, tail=tail, start=start)
         if not layout.even and tail is None and self._needs_even_steps:
             raise ValueError(
@@ -147,7 +148,7 @@ class Epochs:
 
     def _save(self, point: Point) -> dict[str, Any]:
         if not point.step_size:
-            point = point._replace(step_size=self._step_size())
+            point = Point(point.epoch, step_size=self._step_size())
         return _state.save(self._plan, self._seed, point)
 
     def _step_size(self) -> int:

@@ -1,7 +1,7 @@
 """How far one pass over an epoch has come."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, MutableSequence, Sequence
+from collections.abc import Iterator, MutableSequence
 from typing import Any
 
 from idxgen.layout import Layout
@@ -23,14 +23,12 @@ class Pass:
         exhausted: whether its iterator has run to the end.
     """
 
-    delivered: int | None = None
-    stopped = exhausted = False
-    _earlier_units = _piece_units = 0
-    _items: MutableSequence[Any] | None = None
-    _offsets: Sequence[int] | None = None
-
     def __init__(self, start: Point, layout: Layout, form: Form) -> None:
-        self.start, self.layout, self._form, self._skip = start, layout, form, start.partial
+        self.start, self.layout, self._form = start, layout, form
+        self.delivered: int | None = None
+        self.stopped = self.exhausted = False
+        self._earlier_units, self._piece_units, self._skip = 0, 0, start.partial
+        self._items: MutableSequence[Any] | None = None
 
     @property
     def step_size(self) -> int:

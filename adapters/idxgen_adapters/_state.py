@@ -3,7 +3,8 @@
 import json
 import zlib
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from idxgen import Plan
 from idxgen.arguments import MAX_EPOCH, integer
@@ -12,7 +13,8 @@ FORMAT = 1
 _FIELDS = ("format", "plan", "seed", "epoch", "position", "step_size", "partial")
 
 
-class Point(NamedTuple):
+@dataclass(slots=True)
+class Point:
     """A point of a run. `partial` counts indices received from the next batch, where batches are flattened."""
 
     epoch: int
@@ -30,7 +32,7 @@ def _seed(plan: Plan, seed: int | None) -> int | None:
 
 
 def save(plan: Plan, seed: int | None, point: Point) -> dict[str, Any]:
-    values = [FORMAT, plan.fingerprint, _seed(plan, seed), *point]
+    values = [FORMAT, plan.fingerprint, _seed(plan, seed), point.epoch, point.position, point.step_size, point.partial]
     return dict(zip(_FIELDS, values, strict=True), checksum=_checksum(values))
 
 
@@ -43,7 +45,7 @@ def load(plan: Plan, seed: int | None, state: Any) -> Point:
         values = [state[field] for field in _FIELDS]
         if _checksum(values) != state["checksum"]:
             raise ValueError("its checksum does not match")
-        point = Point(*(integer(state[field], field, 0, 2**128) for field in Point._fields))
+        point = Point(*(integer(state[field], field, 0, 2**128) for field in _FIELDS[3:]))
     except KeyError as error:
         raise ValueError(f"the state is damaged or not from idxgen: it has no field {error}") from None
     except (TypeError, ValueError) as error:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 import idxgen
 from idxgen.arguments import MAX_LENGTH
 from idxgen.layout import Tail
@@ -47,13 +49,13 @@ class Sampler(Adapter):
 
 
 class _Elements(Form):
-    def __init__(self, elements: list[Any]) -> None:
-        self._elements = elements
+    def __init__(self, data: Any) -> None:
+        self._elements = np.fromiter(data, object, len(data))
 
     def pieces(self, shard: idxgen.Shard[Any]) -> Iterator[Piece]:
         start, size = 0, 256  # Programs make one of these per class, so start small.
         while start < len(shard):
-            yield list(map(self._elements.__getitem__, shard[start : start + size].tolist())), None
+            yield self._elements[shard[start : start + size]].tolist(), None
             start, size = start + size, min(2 * size, 4096)
 
 
@@ -73,7 +75,7 @@ class CycleIter(PassIterator):
         if len(data) == 0:
             raise ValueError("data must not be empty")
         plan = idxgen.cycle(len(data), num_samples=MAX_LENGTH, shuffle=shuffle)
-        adapter = Adapter(plan, _Elements(list(data)), seed, rank, world_size, "drop")
+        adapter = Adapter(plan, _Elements(data), seed, rank, world_size, "drop")
         adapter._layout()
         return cls.over(adapter, endless=True)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .jit import kernel
 from .keys import derive_key
-from .lookup import fetch_members, locate, shuffle_within, sizes_of
+from .lookup import fetch_members, gather, locate, shuffle_within, sizes_of
 from .permute import permute
 from .words import Floats, Ints, i64, u64
 
@@ -97,6 +97,9 @@ def bucket_batches(
         shuffle_within(derive_key(i64(_POOL), seed, epoch), owners, sizes_of(pool_offsets, owners), ranks)
     for i in range(count):
         ranks[i] += pool_offsets[u64(owners[i])]
+    if count == len(slots) and len(length_offsets) > len(members):  # No ties, as with durations.
+        gather(members, ranks)
+        return ranks, offsets
     mixed_groups = locate(length_offsets, guide, ranks)
     for i in range(count):
         slots[u64(places[i])], groups[u64(places[i])] = ranks[i], mixed_groups[i]

@@ -1,11 +1,10 @@
 """Sorting rows into classes."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import kernel
 from .keys import derive
-from .words import Ints, i64, u64
+from .words import Ints, Matrix, i64, u64
 
 
 @kernel
@@ -40,16 +39,46 @@ def counting_sort(labels: Ints, lowest: int, span: int, members: Ints) -> tuple[
 
 
 @kernel
-def number_rows(rows: NDArray[np.int64], codes: Ints, firsts: Ints) -> int:
+def pack_rows(labels: Ints, lowest: int, dropped_bits: int, row_bits: int, packed: Ints) -> None:
+    for row in range(len(labels)):
+        packed[row] = i64((u64(labels[row]) - u64(lowest)) >> u64(dropped_bits)) << row_bits | row
+
+
+@kernel
+def unpack_rows(labels: Ints, row_bits: int, packed: Ints, sorted_labels: Ints) -> bool:
+    """Leave only the rows in `packed`, and fetch their labels. Returns whether those ascend."""
+    for i in range(len(packed)):
+        packed[i] &= (1 << row_bits) - 1
+        sorted_labels[i] = labels[u64(packed[i])]
+    falls = 0
+    for i in range(len(packed) - 1):
+        falls += sorted_labels[i] > sorted_labels[i + 1]
+    return falls == 0
+
+
+@kernel
+def keep_distinct(sorted_labels: Ints, offsets: Ints) -> int:
+    """Move the distinct labels to the front, write where each began, and return how many they are."""
+    count, offsets[0], previous = 1, 0, sorted_labels[0]
+    for i in range(1, len(sorted_labels)):
+        label = sorted_labels[u64(i)]
+        sorted_labels[u64(count)], offsets[u64(count)] = label, i
+        count, previous = count + (label != previous), label
+    offsets[count] = len(sorted_labels)
+    return count
+
+
+@kernel
+def number_rows(rows: Matrix, codes: Ints, firsts: Ints) -> int:
     """Give equal rows of a matrix equal codes, in order of appearance. Returns how many there are."""
     for row in range(len(rows)):
         word = i64(0)
         for j in range(rows.shape[1]):
             word = derive(word, rows[row, j])
         codes[row] = word
-    table, count = np.zeros((1024, 2), np.int64), 0  # Each slot: a hash, and its code plus one.
+    table, count = np.zeros((256, 2), np.int64), 0  # Each slot: a hash, and its code plus one.
     for row in range(len(rows)):
-        if 2 * count > len(table):
+        if count > (len(table) >> 4 if count < 2**13 else len(table) >> 1):  # Sparse while it fits the cache.
             old, table = table, np.zeros((4 * len(table), 2), np.int64)
             for entry in range(len(old)):
                 if old[entry, 1]:
@@ -60,7 +89,7 @@ def number_rows(rows: NDArray[np.int64], codes: Ints, firsts: Ints) -> int:
         slot = codes[row] & (len(table) - 1)
         while table[u64(slot), 1]:
             same = table[u64(slot), 0] == codes[row]
-            if same and rows.shape[1] > 1:  # One word has its hash to itself.
+            if same:
                 first = u64(firsts[u64(table[u64(slot), 1] - 1)])
                 for j in range(rows.shape[1]):
                     same &= rows[first, j] == rows[row, j]

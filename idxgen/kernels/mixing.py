@@ -8,87 +8,119 @@ left. Each level adds at most 1/2 to a source's error, and any t can be answered
 import numpy as np
 
 from .divide import wide_divmod
-from .jit import helper, kernel
+from .grouping import counting_sort
+from .jit import kernel
 from .keys import derive, derive_key
-from .words import Ints, count_bits, i64, lowest_bit, shift_right, u64
+from .words import Ints, Matrix, count_bits, i64, lowest_bit, shift_right, u64
 
 _PURPOSE = 21
 _RUN_BITS = 6  # A run is 64 positions, so a set of them is one word.
-
-
-@helper
-def _choose_bits(candidates: int, count: int, key: int) -> int:
-    """A uniform subset of `count` of the set bits, by halving the undecided ones at random."""
-    chosen = attempt = i64(0)
-    while 0 < count < count_bits(candidates):
-        half = candidates & derive(key, attempt)
-        fits = count_bits(half) <= count
-        chosen |= half if fits else 0
-        count -= count_bits(half) if fits else 0
-        candidates = candidates ^ half if fits else half
-        attempt += 1
-    return chosen | candidates if count else chosen
+_TILE = 1024
 
 
 @kernel
-def route(weights: Ints, carries: Ints, length: int, seed: int, epoch: int, values: Ints) -> tuple[Ints, Ints, Ints]:
-    """Sort positions by source: their places in `values`, their numbers within the source, and offsets.
+def _choose_bits(candidates: Ints, counts: Ints, keys: Ints, chosen: Ints) -> None:
+    """For each lane, a uniform subset of `count` of its set bits, by halving the undecided ones at random."""
+    places, lanes, attempt = np.arange(len(chosen)), len(chosen), i64(0)
+    taken = np.zeros(lanes, np.int64)
+    while lanes:
+        for i in range(lanes):  # A lane that is decided stays so.
+            half = candidates[i] & derive(keys[i], attempt)
+            half = candidates[i] if counts[i] == count_bits(candidates[i]) else half
+            fits = -i64(count_bits(half) <= counts[i])
+            taken[i] |= half & fits
+            counts[i] -= count_bits(half) & fits
+            candidates[i] = half ^ (candidates[i] & fits)
+        attempt += 1
+        if attempt % 3 == 0:
+            pending, lanes = lanes, 0
+            for i in range(pending):
+                chosen[u64(places[i])], at = taken[i], u64(lanes)
+                lanes += counts[i] > 0
+                places[at], taken[at], keys[at] = places[i], taken[i], keys[i]
+                candidates[at], counts[at] = candidates[i], counts[i]
+
+
+@kernel
+def _descend(weights: Ints, carries: Ints, run_keys: Ints, wanted: Ints, visits: Matrix, children: Matrix) -> int:
+    """Take visits one level down, and return how many there are then.
+
+    A visit is a run, a node, how many positions reached that node before the run, and the run's slots that
+    do. Only those that hold a wanted slot go on, so a rank pays for its own share.
+    """
+    work = np.empty((5, len(visits)), np.int64)
+    befores, candidates, counts, keys, lefts = work[0], work[1], work[2], work[3], work[4]
+    for i in range(len(visits)):
+        run, node, before, slots = u64(visits[i, 0]), visits[i, 1], visits[i, 2], visits[i, 3]
+        weight, left_weight = weights[u64(node)], weights[u64(2 * node)]
+        befores[i], carry = wide_divmod(before, left_weight, carries[u64(node)], weight)
+        counts[i] = wide_divmod(count_bits(slots), left_weight, carry, weight)[0]
+        candidates[i], keys[i] = slots, derive(run_keys[run], node)
+    _choose_bits(candidates, counts, keys, lefts)
+    count = 0
+    for i in range(len(visits)):
+        run, node, before, slots = visits[i, 0], visits[i, 1], visits[i, 2], visits[i, 3]
+        for right in range(2):
+            at, child_slots = u64(count), (slots ^ lefts[i] if right else lefts[i])
+            children[at, 0], children[at, 1] = run, 2 * node + right
+            children[at, 2], children[at, 3] = (before - befores[i] if right else befores[i]), child_slots
+            count += (child_slots & wanted[u64(run)]) != 0
+    return count
+
+
+@kernel
+def _assign(weights: Ints, carries: Ints, length: int, key: int, values: Ints, sources: Ints) -> None:
+    """Write each position's source, and replace the position with its number within that source."""
+    work = np.empty((3, len(values)), np.int64)
+    run_keys, wanted, starts = work[0], work[1], work[2]
+    visits, children = np.empty((len(values) + 1, 4), np.int64), np.empty((len(values) + 1, 4), np.int64)
+    count = end = i64(0)
+    while end < len(values):  # Ascending positions of one run share a visit.
+        run, slots, starts[count] = values[end] >> _RUN_BITS, 1 << (values[end] & 63), end
+        end += 1
+        while end < len(values) and values[u64(end - 1)] < values[u64(end)] < (run + 1) << _RUN_BITS:
+            slots |= 1 << (values[u64(end)] & 63)
+            end += 1
+        run_keys[count], wanted[count] = derive(key, run), slots
+        visits[count, 0], visits[count, 1], visits[count, 2] = count, 1, run << _RUN_BITS
+        visits[count, 3] = shift_right(-1, max(((run + 1) << _RUN_BITS) - length, 0))
+        count += 1
+    leaves = len(weights) // 2
+    for _ in range(lowest_bit(leaves)):
+        count = _descend(weights, carries, run_keys, wanted, visits[:count], children)
+        visits, children = children, visits
+    for i in range(count):
+        run, slots = u64(visits[i, 0]), visits[i, 3]
+        pending = slots & wanted[run]
+        while pending:
+            earlier = ~(-1 << lowest_bit(pending))
+            place = u64(starts[run] + count_bits(wanted[run] & earlier))
+            sources[place], values[place] = visits[i, 1] - leaves, visits[i, 2] + count_bits(slots & earlier)
+            pending ^= 1 << lowest_bit(pending)
+
+
+@kernel
+def route(weights: Ints, carries: Ints, length: int, seed: int, epoch: int, values: Ints) -> tuple[Ints, ...]:
+    """Sort positions by source: their places in `values`, their numbers within the source, and
+    the sources that occur, with their offsets.
 
     `carries` holds the remainder of each node's division at the epoch's start. A source's numbers count
     from there, in the order of the epoch.
     """
-    leaves, epoch_key = len(weights) // 2, derive_key(i64(_PURPOSE), seed, epoch)
-    sources, offsets = np.empty(len(values), np.int64), np.zeros(leaves + 2, np.int64)
-    slot_sources, slot_numbers = np.empty(64, np.int64), np.empty(64, np.int64)
-    stack = np.empty((64, 3), np.int64)
-    start = 0
-    while start < len(values):
-        run, wanted, end = values[start] >> _RUN_BITS, 0, start
-        while end < len(values) and values[u64(end)] >> _RUN_BITS == run:
-            wanted |= 1 << (values[u64(end)] & 63)
-            end += 1
-        run_key, first = derive(epoch_key, run), run << _RUN_BITS
-        stack[0, 0], stack[0, 1], stack[0, 2] = 1, first, shift_right(-1, max(first + 64 - length, 0))
-        depth = 1
-        while depth:  # Only branches that hold a wanted slot are followed, so a rank pays for its share.
-            depth -= 1
-            node, before, slots = stack[u64(depth), 0], stack[u64(depth), 1], stack[u64(depth), 2]
-            if node >= leaves:
-                pending = slots & wanted
-                while pending:
-                    slot = u64(lowest_bit(pending))
-                    earlier = slots & ~(-1 << i64(slot))
-                    slot_sources[slot], slot_numbers[slot] = node - leaves, before + count_bits(earlier)
-                    pending ^= 1 << i64(slot)
-                continue
-            weight, left_weight = weights[u64(node)], weights[u64(2 * node)]
-            left_before, carry = wide_divmod(before, left_weight, carries[u64(node)], weight)
-            left_count = wide_divmod(count_bits(slots), left_weight, carry, weight)[0]
-            left = _choose_bits(slots, left_count, derive(run_key, node))
-            for child, child_before, child_slots in (
-                (2 * node, left_before, left),
-                (2 * node + 1, before - left_before, slots ^ left),
-            ):
-                stack[u64(depth), 0], stack[u64(depth), 1], stack[u64(depth), 2] = (child, child_before, child_slots)
-                depth += (child_slots & wanted) != 0
-        for i in range(start, end):
-            slot = u64(values[u64(i)] & 63)
-            sources[u64(i)], values[u64(i)] = slot_sources[slot], slot_numbers[slot]
-            offsets[u64(slot_sources[slot] + 2)] += 1
-        start = end
-    for source in range(leaves):
-        offsets[source + 2] += offsets[source + 1]
+    key, sources = derive_key(i64(_PURPOSE), seed, epoch), np.empty(len(values), np.int64)
+    for start in range(0, len(values), _TILE):
+        _assign(weights, carries, length, key, values[start : start + _TILE], sources[start:])
     places, numbers = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    present, offsets = counting_sort(sources, i64(0), len(weights) // 2, places)
     for i in range(len(values)):
-        cursor = u64(sources[i] + 1)
-        places[u64(offsets[cursor])], numbers[u64(offsets[cursor])] = i, values[i]
-        offsets[cursor] += 1
-    return places, numbers, offsets
+        numbers[i] = values[u64(places[i])]
+    return places, numbers, present, offsets
 
 
 @kernel
-def merge(bases: Ints, places: Ints, indices: Ints, offsets: Ints, values: Ints) -> None:
+def merge(bases: Ints, places: Ints, indices: Ints, sources: Ints, offsets: Ints, values: Ints) -> None:
     """Put each source's indices back in their places, moved to where that source's dataset begins."""
-    for source in range(len(bases)):
-        for i in range(offsets[source], offsets[source + 1]):
-            values[u64(places[u64(i)])] = bases[source] + indices[u64(i)]
+    for number in range(len(sources)):
+        base = bases[sources[number]]
+        for i in range(offsets[number], offsets[number + 1]):
+            values[u64(places[u64(i)])] = base + indices[u64(i)]

@@ -7,13 +7,12 @@ category_members[category_offsets[c]:category_offsets[c + 1]]. Empty arrays swit
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .jit import helper, kernel
 from .keys import below, derive, derive_key
 from .lookup import gather
 from .permute import permute_lanes
-from .words import Ints, bit_length, i64, u64
+from .words import Ints, Matrix, bit_length, i64, u64
 
 _PURPOSE = 12
 
@@ -23,7 +22,7 @@ _CATEGORY_DECK, _CATEGORY_TURN, _MEMBER_DECK, _SEQUENCE_DECK, _USED = range(5)
 
 
 @helper
-def _note(notes: NDArray[np.int64], stamp: int, kind: int, number: int, default: int) -> int:
+def _note(notes: Matrix, stamp: int, kind: int, number: int, default: int) -> int:
     """The table row of a note, whose value, in column 2, starts as `default`."""
     name = number * 8 + kind
     row = derive(i64(0), name) & (len(notes) - 1)
@@ -36,7 +35,7 @@ def _note(notes: NDArray[np.int64], stamp: int, kind: int, number: int, default:
 
 
 @helper
-def _deal(notes: NDArray[np.int64], stamp: int, deck: int, word: int, top: int, end: int) -> int:
+def _deal(notes: Matrix, stamp: int, deck: int, word: int, top: int, end: int) -> int:
     """One step of Fisher-Yates on cards top..end-1, which writes down only the cards it has moved."""
     place = top + below(word, end - top)
     row = u64(_note(notes, stamp, deck, place, place))
@@ -46,13 +45,7 @@ def _deal(notes: NDArray[np.int64], stamp: int, deck: int, word: int, top: int, 
 
 @kernel
 def _by_category(
-    category_offsets: Ints,
-    category_members: Ints,
-    notes: NDArray[np.int64],
-    stamp: int,
-    key: int,
-    wanted: int,
-    chosen: Ints,
+    category_offsets: Ints, category_members: Ints, notes: Matrix, stamp: int, key: int, wanted: int, chosen: Ints
 ) -> int:
     """Fill `chosen` with the sequences of `wanted` category draws, and return how many they are."""
     categories, drawn, count = len(category_offsets) - 1, 0, 0

@@ -54,15 +54,13 @@ class _Mix(FlatPlan):
         readers: dict[int, FlatReader] = {}
 
         def read(values: Ints) -> None:
-            places, numbers, offsets = route(self._tree, carries, self._length, seed, epoch, values)
-            for source, (first, end) in enumerate(pairwise(offsets[:-1].tolist())):
-                if first == end:
-                    continue
+            places, numbers, sources, offsets = route(self._tree, carries, self._length, seed, epoch, values)
+            for source, (first, end) in zip(sources.tolist(), pairwise(offsets.tolist()), strict=True):
                 if source not in readers:
                     source_seed = derive_key(_PURPOSE, seed, self._numbers[source])
                     readers[source] = self._sources[source]._open_stream(source_seed, starts[source])
                 readers[source](numbers[first:end])
-            merge(self._bases, places, numbers, offsets, values)
+            merge(self._bases, places, numbers, sources, offsets, values)
 
         return read
 

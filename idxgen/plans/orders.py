@@ -27,6 +27,8 @@ class Laps(FlatPlan):
         return "laps", self._size, self._length, self._needs_seed
 
     def _open(self, seed: int, epoch: int) -> FlatReader:
+        if self._needs_seed and self._length == self._size:
+            return partial(shuffle_one_lap, self._size, seed, epoch, 0)
         return self._open_stream(seed, epoch * self._length)
 
     def _open_stream(self, seed: int, start: int) -> FlatReader:

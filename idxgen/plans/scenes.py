@@ -62,10 +62,9 @@ class _Scenes(BatchPlan):
     def _open(self, seed: int, epoch: int) -> BatchReader:
         def read(numbers: Ints) -> Batches:
             indices, offsets = scene_batches(*self._law, seed, epoch, numbers)
-            if len(indices) == len(numbers) * self._batch_size:
-                return indices, range(0, len(indices) + 1, self._batch_size)
-            message = f"a batch is shorter than batch_size={self._batch_size}: its sequences have too few frames"
-            warnings.warn(message, stacklevel=1)
+            if len(indices) < len(numbers) * self._batch_size:
+                message = f"a batch is shorter than batch_size={self._batch_size}: its sequences have too few frames"
+                warnings.warn(message, stacklevel=1)
             return indices, offsets
 
         return read

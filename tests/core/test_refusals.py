@@ -64,7 +64,7 @@ WRONG_VALUES = [
     (lambda: scenes(frames_per_sequence=[]), "at least one option"),
     (lambda: scenes(frames_per_sequence=[2, 0]), "at least 1, got 0 at row 1"),
     (lambda: scenes(num_batches=-1), "num_batches"),
-    (lambda: scenes(categories="a b a".split()), "same throughout a sequence, got b at row 1"),
+    (lambda: scenes(categories=["a", "b", "a"]), "same throughout a sequence, got b at row 1"),
     (lambda: scenes(timestamps=[1, 2]), "timestamps must be as long as sequences"),
     (lambda: scenes(consecutive=True, frame_numbers=[4, 1, 4], max_frame_gap=1), "unordered frames.*row 2"),
     (lambda: ig.split_segments(frame_numbers=[0, 2, 1], timestamps=[0] * 3, max_frame_gap=1), "1 after 2 at row 2"),

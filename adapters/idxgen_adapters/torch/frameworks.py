@@ -7,6 +7,7 @@ sharded again, or who counts its epochs. The framework tests pin every name used
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any
 
 _ACCELERATE = "accelerate.data_loader"
@@ -19,6 +20,7 @@ _WATCHED = frozenset([*_ENTRIES, *_FIT_LOOP, *_LIGHTNING_FETCHERS])
 # Between a framework and a sampler lie these packages, and perhaps a few wrappers of the user's.
 _CONDUITS = ("idxgen", "torch", "accelerate", "lightning", "pytorch_lightning")
 _USER_FRAMES = 4
+_is_foreign: dict[str, bool] = {}  # By module, because every epoch looks at the stack.
 
 
 @dataclass
@@ -32,33 +34,42 @@ class Callers:
     counting: bool = False  # A wrapper is starting a pass, and calls set_epoch with a counter of its own.
     fabric: bool = False
     discarded: bool = False  # torchdata is restoring a finished pass, which it will throw away.
+    fetching: bool = False  # Lightning is fetching a batch.
     fit_loop: Any = None  # Lightning's, when it fetches training batches.
 
 
-_NOBODY = Callers()
+NOBODY = Callers()
 
 
 def callers() -> Callers:
+    """`NOBODY` itself, if no framework is above."""
     if sys.modules.keys().isdisjoint(_ENTRIES):
-        return _NOBODY
-    found, frame, fetching, patience = Callers(), sys._getframe(1), False, _USER_FRAMES
+        return NOBODY
+    found, frame, patience = NOBODY, sys._getframe(2), _USER_FRAMES
     while frame is not None and patience:
         module = frame.f_globals.get("__name__") or ""
-        if module in _WATCHED:
-            owner: Any = frame.f_locals.get("self")
-            found.counting |= frame.f_code.co_name == "__iter__" and (module == _ACCELERATE or module in _FABRIC)
-            found.fabric |= module in _FABRIC
-            fetching |= module in _LIGHTNING_FETCHERS
-            if module == _ACCELERATE:
-                _read_accelerate(owner, frame.f_locals, found)
-            elif module == _TORCHDATA:
-                found.discarded |= (getattr(owner, "next_iter_state", None) or {}).get("_iterator_finished", False)
-            elif module in _FIT_LOOP and fetching and owner.trainer.training:
-                found.fit_loop = owner
-        elif not module.startswith(_CONDUITS):
+        if (foreign := _is_foreign.get(module)) is None and module not in _WATCHED:
+            foreign = _is_foreign[module] = not module.startswith(_CONDUITS)
+        if foreign is None:
+            found = Callers() if found is NOBODY else found
+            _read_frame(module, frame, found)
+        elif foreign:
             patience -= 1
         frame = frame.f_back  # type: ignore[assignment]
     return found
+
+
+def _read_frame(module: str, frame: FrameType, found: Callers) -> None:
+    owner: Any = frame.f_locals.get("self")
+    found.counting |= frame.f_code.co_name == "__iter__" and (module == _ACCELERATE or module in _FABRIC)
+    found.fabric |= module in _FABRIC
+    found.fetching |= module in _LIGHTNING_FETCHERS
+    if module == _ACCELERATE:
+        _read_accelerate(owner, frame.f_locals, found)
+    elif module == _TORCHDATA:
+        found.discarded |= (getattr(owner, "next_iter_state", None) or {}).get("_iterator_finished", False)
+    elif module in _FIT_LOOP and found.fetching and owner.trainer.training:
+        found.fit_loop = owner
 
 
 def _read_accelerate(owner: Any, variables: Any, found: Callers) -> None:

@@ -15,6 +15,8 @@ from .._progress import Pass
 from . import frameworks
 from .frameworks import Callers
 
+_DISTRIBUTED = dist.is_available()
+
 
 class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, override]
     """Being a DistributedSampler keeps Lightning from sharding it again. None of that class's code runs."""
@@ -48,7 +50,7 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
 
     def _default_place(self) -> tuple[int, int]:
         # Read late: loaders are often made before the process group.
-        if not (dist.is_available() and dist.is_initialized()):
+        if not (_DISTRIBUTED and dist.is_initialized()):
             return 0, 1
         if (rank := dist.get_rank(self._process_group)) < 0:
             raise ValueError(f"process_group must include this process, which is rank {dist.get_rank()} of the world")
@@ -58,10 +60,12 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
         """Choose the epoch of the passes that follow."""
         # A wrapper's own counter restarts at 0 and overrides the user, so `_begin` stands in for it.
         if not frameworks.callers().counting:
-            super().set_epoch(epoch)
+            Adapter.set_epoch(self, epoch)
 
     def _begin(self, advance: bool = False, alone: bool = True) -> Pass:
         above = frameworks.callers()
+        if above is frameworks.NOBODY:
+            return Adapter._begin(self, advance, alone)
         if above.discarded:
             return Adapter._begin(copy.copy(self), advance=True)
         frameworks.check_accelerate(above)
