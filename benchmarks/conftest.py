@@ -11,8 +11,9 @@ def versus(benchmark):
     """Times `ours` and the fastest of the peers, all functions of the epoch, and adds a row to the summary."""
 
     def compare(work, target, ours, peers, budget=1.0):
-        rounds = max(min(int(budget / best_time(ours, 0.05)), 2000), 3)
-        benchmark.pedantic(lambda: ours(next(EPOCHS)), rounds=rounds)
+        once = best_time(ours, 0.05)
+        calls = max(int(1e-3 / once), 1)
+        benchmark.pedantic(lambda: ours(next(EPOCHS)), rounds=max(int(budget / once / calls), 3), iterations=calls)
         seconds, name = min((best_time(peer, budget), name) for name, peer in peers.items())
         ours_seconds = benchmark.stats.stats.min
         ratio = seconds / ours_seconds

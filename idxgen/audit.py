@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .arguments import MAX_EPOCH, integer
-from .columns import same_length
 from .groups import Groups, as_groups
+from .inputs.arguments import MAX_EPOCH, integer
+from .inputs.columns import same_length
 from .kernels.tally import tally
 from .kernels.words import Ints
 from .layout import Tail
@@ -18,6 +18,7 @@ __all__ = ["Audit", "audit"]
 MAX_ROWS = 2**31
 MAX_SAMPLES = 2**40
 MAX_RANKS = 2**20
+MAX_SHARDS = 2**26
 
 
 def _rows_and_groups(plan: Plan, labels: Any) -> tuple[int, Groups | None]:
@@ -55,6 +56,7 @@ def audit(
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be an idxgen plan, got {plan!r:.80}")
     epochs, world_size = (integer(epochs, "epochs", 1, MAX_EPOCH), integer(world_size, "world_size", 1, MAX_RANKS))
+    integer(epochs * world_size, "epochs * world_size", 1, MAX_SHARDS)
     rows, groups = _rows_and_groups(plan, labels)
     layouts = [plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size)]
     total = integer(epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES)

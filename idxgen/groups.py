@@ -1,11 +1,13 @@
 """The class index of a label column."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .columns import complete, whole
-from .containers import Column, for_kernels
+from .fingerprint import fingerprint_of
+from .inputs.columns import complete, whole
+from .inputs.containers import Column, for_kernels
 from .kernels.grouping import counting_sort, extremes, keep_distinct, label_rows, number_rows, pack_rows, unpack_rows
 from .kernels.words import Ints
 
@@ -45,6 +47,10 @@ class Groups:
         numbers = np.empty_like(self._members)
         label_rows(self._offsets, self._members, numbers)
         return numbers
+
+    @cached_property
+    def _digest(self) -> str:
+        return fingerprint_of([self._offsets, self._members])
 
     def __repr__(self) -> str:
         return f"<Groups of {self.dataset_size} rows in {len(self._classes)} classes>"

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .arguments import rank_in_world
+from .inputs.arguments import rank_in_world
 from .kernels.positions import fill_runs
 from .kernels.words import Ints
 

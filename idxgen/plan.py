@@ -1,6 +1,5 @@
 """What all plans share: sharding, batching, subsets and the fingerprint."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
@@ -8,8 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .arguments import MAX_EPOCH, MAX_LENGTH, MAX_SEED, integer, rank_in_world
-from .columns import integers
+from .fingerprint import fingerprint_of
+from .inputs.arguments import MAX_EPOCH, MAX_LENGTH, MAX_SEED, integer, rank_in_world
+from .inputs.columns import integers
 from .kernels.lookup import gather
 from .kernels.words import Ints
 from .layout import Layout, Tail, check_tail
@@ -38,7 +38,7 @@ class Plan(ABC):
 
     @abstractmethod
     def _identity(self) -> tuple[Any, ...]:
-        """The numbers, strings, arrays and plans that decide the stream. Saved states depend on them."""
+        """The numbers, strings, arrays, groups and plans that decide the stream. Saved states depend on them."""
 
     @abstractmethod
     def _shard(self, layout: Layout, seed: int, epoch: int) -> Shard[Any]: ...
@@ -79,14 +79,7 @@ class Plan(ABC):
 
     @cached_property
     def _digest(self) -> str:
-        digest = hashlib.sha256()
-        for part in self._identity():
-            if isinstance(part, np.ndarray):
-                digest.update(f"[{len(part)}]".encode())
-                digest.update(part.astype(part.dtype.newbyteorder("<"), copy=False).data)
-            else:
-                digest.update(f"{part.fingerprint if isinstance(part, Plan) else part};".encode())
-        return digest.hexdigest()[:32]
+        return fingerprint_of(self._identity())
 
     def _positions(self) -> tuple[int, int]:
         """How many positions an epoch has, and how many of them make a unit."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .containers import Column
 from .groups import Groups
+from .inputs.containers import Column
 from .kernels.words import Floats, Ints
 
 _SHOWN = 5  # Rows shown from each end of a long table.

@@ -68,6 +68,7 @@ class Shard(Sequence[Any], Generic[Reader]):
         return f"<Shard of length {len(self)}>"
 
     def _slice(self, units: range) -> Any:
+        _allocate(len(units))  # Refuse at once what could never be finished.
         return [self._unit(unit) for unit in units]
 
     @abstractmethod

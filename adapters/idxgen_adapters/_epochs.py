@@ -3,7 +3,7 @@
 from typing import Any
 
 from idxgen import Plan
-from idxgen.arguments import MAX_EPOCH, MAX_SEED, MAX_WORLD_SIZE, integer
+from idxgen.inputs.arguments import MAX_EPOCH, MAX_SEED, MAX_WORLD_SIZE, integer
 from idxgen.layout import Layout, Tail, check_tail
 
 from . import _state

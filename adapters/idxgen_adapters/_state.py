@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from idxgen import Plan
-from idxgen.arguments import MAX_EPOCH, integer
+from idxgen.inputs.arguments import MAX_EPOCH, integer
 
 FORMAT = 1
 _FIELDS = ("format", "plan", "seed", "epoch", "position", "step_size", "partial")

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 import idxgen
-from idxgen.arguments import flag, integer, rank_in_world
-from idxgen.columns import same_length
+from idxgen.inputs.arguments import flag, integer, rank_in_world
+from idxgen.inputs.columns import same_length
 from idxgen.layout import Layout, Tail
 
 from ._adapter import Adapter

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import idxgen
-from idxgen.arguments import MAX_LENGTH
+from idxgen.inputs.arguments import MAX_LENGTH
 from idxgen.layout import Tail
 
 from ._adapter import Adapter, PassIterator

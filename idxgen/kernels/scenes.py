@@ -12,20 +12,21 @@ from .jit import helper, kernel
 from .keys import below, derive, derive_key
 from .lookup import gather
 from .permute import permute_lanes
-from .words import Ints, Matrix, bit_length, i64, u64
+from .words import Ints, Matrix, bit_length, i64, low_product, u64
 
 _PURPOSE = 12
 
 # One batch keeps its notes in a small hash table, so that its cost is independent of the number of
 # sequences. A note's name is a number and one of these kinds; entries of earlier batches count as empty.
 _CATEGORY_DECK, _CATEGORY_TURN, _MEMBER_DECK, _SEQUENCE_DECK, _USED = range(5)
+_SPREAD = 0x61C8864680B583EB  # Fibonacci hashing.
 
 
 @helper
 def _note(notes: Matrix, stamp: int, kind: int, number: int, default: int) -> int:
     """The table row of a note, whose value, in column 2, starts as `default`."""
     name = number * 8 + kind
-    row = derive(i64(0), name) & (len(notes) - 1)
+    row = (low_product(name, _SPREAD) >> 32) & (len(notes) - 1)
     while notes[u64(row), 0] == stamp:
         if notes[u64(row), 1] == name:
             return row

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from ..arguments import integer
+from ..inputs.arguments import integer
 from ..kernels.blocks import shuffle_blocks
 from ..plan import FlatPlan
 from ..shard import FlatReader

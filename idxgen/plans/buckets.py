@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import flag, integer, number
-from ..columns import amounts, refuse_rows
 from ..groups import Groups
+from ..inputs.arguments import flag, integer, number
+from ..inputs.columns import amounts, refuse_rows
 from ..kernels.buckets import bucket_batches, cut_batches, pool_batches
 from ..kernels.lookup import build_guide
 from ..kernels.words import Floats

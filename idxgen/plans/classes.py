@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arguments import MAX_LENGTH, epoch_length, flag, integer, number
 from ..groups import Groups, as_groups
+from ..inputs.arguments import MAX_LENGTH, epoch_length, flag, integer, number
 from ..kernels.classes import balanced_rounds, class_quotas
 from ..kernels.floats import raise_to
 from ..kernels.lookup import build_guide
@@ -27,13 +27,13 @@ class _Balanced(FlatPlan):
     def __init__(self, groups: Groups, rounds: int, shuffle: bool) -> None:
         self._length, self._dataset_size = epoch_length(rounds * len(groups._classes)), groups.dataset_size
         self._needs_seed = self._needs_epoch = shuffle
-        self._law = groups._offsets, groups._members, rounds, shuffle
+        self._groups, self._law = groups, (rounds, shuffle)
 
     def _identity(self) -> tuple[Any, ...]:
-        return "balanced", *self._law
+        return "balanced", self._groups, *self._law
 
     def _open(self, seed: int, epoch: int) -> FlatReader:
-        return partial(balanced_rounds, *self._law, seed, epoch)
+        return partial(balanced_rounds, self._groups._offsets, self._groups._members, *self._law, seed, epoch)
 
 
 class _Quotas(FlatPlan):
@@ -42,15 +42,16 @@ class _Quotas(FlatPlan):
         quotas.cumsum(out=quota_offsets[1:])
         self._name, self._length, self._dataset_size = name, int(quota_offsets[-1]), groups.dataset_size
         self._needs_seed = self._needs_epoch = shuffle
-        self._tables = groups._offsets, groups._members, quota_offsets
+        self._groups, self._quota_offsets = groups, quota_offsets
         self._guide, self._rotate = build_guide(quota_offsets), rotate and shuffle
 
     def _identity(self) -> tuple[Any, ...]:
-        return "quotas", *self._tables, self._needs_seed, self._rotate
+        return "quotas", self._groups, self._quota_offsets, self._needs_seed, self._rotate
 
     def _open(self, seed: int, epoch: int) -> FlatReader:
         turns = epoch if self._rotate else 0
-        return partial(class_quotas, *self._tables, self._guide, self._needs_seed, seed, epoch, turns)
+        tables = self._groups._offsets, self._groups._members, self._quota_offsets, self._guide
+        return partial(class_quotas, *tables, self._needs_seed, seed, epoch, turns)
 
 
 def _count_per_class(per_class: Any, groups: Groups) -> int:

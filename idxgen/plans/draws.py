@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arguments import flag, integer
-from ..columns import complete, is_column, size_or_indices, weight_column
+from ..inputs.arguments import flag, integer
+from ..inputs.columns import complete, is_column, size_or_indices, weight_column
 from ..kernels.draws import build_alias_table, draw_uniform, draw_weighted, time_race
 from ..kernels.lookup import gather
 from ..kernels.words import Floats, Ints

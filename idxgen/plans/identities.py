@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import MAX_BATCH, epoch_length, integer
-from ..columns import same_length
 from ..groups import Groups, as_groups
+from ..inputs.arguments import MAX_BATCH, epoch_length, integer
+from ..inputs.columns import same_length
 from ..kernels.identities import identity_batches
 from ..kernels.words import Ints
 from ..plan import BatchPlan

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..arguments import integer
-from ..columns import size_or_indices
+from ..inputs.arguments import integer
+from ..inputs.columns import size_or_indices
 from ..plan import FlatPlan
 
 

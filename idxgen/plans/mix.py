@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arguments import epoch_length, integer
-from ..columns import same_length
+from ..inputs.arguments import epoch_length, integer
+from ..inputs.columns import same_length
 from ..kernels.keys import derive_key
 from ..kernels.mixing import merge, route
 from ..kernels.words import Ints

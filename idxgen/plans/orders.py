@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from ..arguments import MAX_LENGTH, flag, integer
+from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..kernels.laps import ordered_laps, shuffle_many_laps, shuffle_one_lap
 from ..kernels.words import Ints
 from ..plan import CHUNK, FlatPlan

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import number
+from ..inputs.arguments import number
+from ..inputs.multilabel import read_label_lists, read_multi_hot
 from ..kernels.lookup import build_guide
 from ..kernels.repeats import rarest_label_counts, repeat_items
 from ..kernels.words import Ints
-from ..multilabel import read_label_lists, read_multi_hot
 from ..plan import FlatPlan
 from ..shard import FlatReader
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import flag, integer
-from ..columns import complete
 from ..groups import Groups, as_groups
+from ..inputs.arguments import flag, integer
+from ..inputs.columns import complete
 from ..kernels.round_robin import interleave_classes
 from ..kernels.words import Ints
 from ..plan import BatchPlan, FlatPlan, WholeRuns

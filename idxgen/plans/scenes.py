@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import MAX_BATCH, epoch_length, flag, integer
-from ..columns import integers, is_column, same_length
 from ..groups import Groups, as_groups
+from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
+from ..inputs.columns import integers, is_column, same_length
 from ..kernels.scenes import scene_batches
 from ..kernels.words import Ints
 from ..layout import Layout

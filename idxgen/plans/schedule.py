@@ -27,23 +27,20 @@ class _Schedule(Plan):
                 raise ValueError(
                     f"plans must be for one dataset of {self._dataset_size} rows, got {plan!r} at row {row}"
                 )
-        # The same plan in a row is one stage, so that its coverage and carry-over go on.
-        self._first_uses = [0] * len(plans)
-        for row in range(1, len(plans)):
-            same = plans[row] is plans[row - 1] or plans[row].fingerprint == plans[row - 1].fingerprint
-            self._first_uses[row] = self._first_uses[row - 1] if same else row
 
     @property
     def reach(self) -> int:
         return max(plan.reach for plan in self._plans)
 
     def _identity(self) -> tuple[Any, ...]:
-        return "schedule", *(plan._digest for plan in self._plans)
+        return "schedule", *self._plans
 
     def _open(self, seed: int, epoch: int) -> Any:
-        row = min(epoch, len(self._plans) - 1)
-        first_use = self._first_uses[row]
-        return self._plans[row]._open(derive_key(_PURPOSE, seed, first_use), epoch - first_use)
+        first_use = min(epoch, len(self._plans) - 1)
+        plan = self._plans[first_use]
+        while first_use and self._plans[first_use - 1]._digest == plan._digest:  # No switch, so carry-over goes on.
+            first_use -= 1
+        return plan._open(derive_key(_PURPOSE, seed, first_use), epoch - first_use)
 
 
 class _FlatSchedule(_Schedule, FlatPlan):

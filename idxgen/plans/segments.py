@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import MAX_LENGTH, number
-from ..columns import integers, numeric, refuse_rows, same_length
-from ..containers import Column, read
+from ..inputs.arguments import MAX_LENGTH, number
+from ..inputs.columns import integers, numeric, refuse_rows, same_length
+from ..inputs.containers import Column, read
 from ..kernels.words import Bools, Ints
 
 

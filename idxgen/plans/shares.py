@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import MAX_LENGTH
-from ..columns import complete, weight_column
+from ..inputs.arguments import MAX_LENGTH
+from ..inputs.columns import complete, weight_column
 
 _ROUNDED_TOTAL = 2**52
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import idxgen
-from idxgen.arguments import integer
-from idxgen.columns import integers, refuse_rows
+from idxgen.inputs.arguments import integer
+from idxgen.inputs.columns import integers, refuse_rows
 
 from .drop_ins import method
 from .samplers import Sampler

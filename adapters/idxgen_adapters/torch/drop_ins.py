@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import idxgen
-from idxgen.arguments import integer
-from idxgen.columns import complete
+from idxgen.inputs.arguments import integer
+from idxgen.inputs.columns import complete
 
 from .samplers import BatchSampler, Sampler
 

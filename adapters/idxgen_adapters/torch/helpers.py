@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from idxgen.arguments import MAX_LENGTH, integer
+from idxgen.inputs.arguments import MAX_LENGTH, integer
 
 from .._endless import Endless
 

@@ -8,7 +8,7 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, default_convert
 
 import idxgen
-from idxgen.arguments import flag
+from idxgen.inputs.arguments import flag
 from idxgen.layout import Tail
 
 from .._progress import Pass

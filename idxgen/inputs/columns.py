@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.words import Bools, Floats, Ints
 from .arguments import MAX_LENGTH, integer
 from .containers import Column, for_kernels, read
-from .kernels.words import Bools, Floats, Ints
 
 
 def refuse_rows(bad: Bools, values: Column, name: str, rule: str) -> None:

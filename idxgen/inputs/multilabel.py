@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..groups import Groups
+from ..kernels.words import Ints
 from .columns import is_column
-from .groups import Groups
-from .kernels.words import Ints
 
 # Row i has the class numbers labels[offsets[i]:offsets[i + 1]]: offsets, labels, and the number of classes.
 LabelSets: TypeAlias = tuple[Ints, Ints, int]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .kernels.words import Bools
+from ..kernels.words import Bools
 
 Column: TypeAlias = NDArray[Any]
 # The values that are there, and a mask of the rows that are missing, or None if none is.

@@ -1,0 +1,1 @@
+"""Conversion and refusal of what users pass in: scalars, columns and label sets."""

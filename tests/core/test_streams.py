@@ -1,0 +1,66 @@
+"""Streams and states are a stored format. If a test here fails, mend the code and never the pins.
+
+`python tests/core/test_streams.py` with `tests` on PYTHONPATH adds pins for plans that are new to the catalogue.
+"""
+
+import hashlib
+import json
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+from catalogue import joined, plans
+
+import idxgen as ig
+from idxgen_adapters.plain import Sampler
+
+PINS = Path(__file__).with_name("streams.json")
+WHEN = [(0, 0), (2**64 - 1, 2**32 - 1), (20240229, 2)]
+HUGE = {
+    "shuffled": lambda: ig.shuffled(2**62),
+    "shuffled_trillion": lambda: ig.shuffled(10**12),
+    "cycle": lambda: ig.cycle(10**10 + 1, num_samples=2**62),
+    "uniform": lambda: ig.uniform(3 * 2**60),
+    "weighted": lambda: ig.weighted([1e-9, 0.3, 7], num_samples=2**62),
+    "balanced": lambda: ig.balanced(np.arange(1000) % 7, per_class=10**15),
+    "tempered": lambda: ig.tempered(np.arange(1000) ** 2 % 11, power=0.3, num_samples=10**15),
+    "block_shuffled": lambda: ig.block_shuffled(10**12 + 7, block_size=10**6, window=3),
+    "mix": lambda: ig.mix([ig.shuffled(10**9 * n + 1) for n in range(1, 301)], np.sqrt(np.arange(1, 301))),
+    "capped_choice": lambda: ig.sequential(ig.capped_choice(10**9, 500, replace=False, seed=1, epoch=2)),
+}
+CASES = {f"{name} {size}": (name, size) for size in (61, 200_003) for name in plans(61)}
+CASES |= {f"{name} huge": (name, None) for name in HUGE}
+
+
+def observe(name, size):
+    """The stream's hash, a state, and what follows that state."""
+    plan, digest = (plans(size) if size else HUGE)[name](), hashlib.sha256()
+    for seed, epoch in WHEN:
+        shard = plan.shard(seed=seed, epoch=epoch)
+        for part in [shard.indices()] if size else [shard[:5000], shard[-5000:], shard[:: len(shard) // 499]]:
+            digest.update(part.astype("<i8").tobytes())
+        if isinstance(plan, ig.BatchPlan):
+            digest.update(np.array(list(map(len, shard)), "<i8").tobytes())
+    sampler = Sampler(plan, seed=7, rank=1, world_size=2)
+    sampler.set_epoch(3)
+    iterator = iter(sampler)
+    next(iterator)
+    state = sampler.state_dict()
+    return plan, {"stream": digest.hexdigest()[:32], "state": state, "then": joined(islice(iterator, 1))[:4]}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_stream_and_a_format_1_state_are_as_released(case):
+    pinned, (plan, observed) = json.loads(PINS.read_text())[case], observe(*CASES[case])
+    assert observed == pinned
+    sampler = Sampler(plan, seed=7, rank=1, world_size=2)
+    sampler.load_state_dict(pinned["state"])
+    assert joined(islice(sampler, 1))[:4] == pinned["then"] and pinned["state"]["format"] == 1
+
+
+if __name__ == "__main__":
+    pins = {case: observe(*CASES[case])[1] for case in CASES} | (json.loads(PINS.read_text()) if PINS.exists() else {})
+    PINS.write_text(
+        "{\n" + ",\n".join(f"{json.dumps(case)}: {json.dumps(pin)}" for case, pin in pins.items()) + "\n}\n"
+    )

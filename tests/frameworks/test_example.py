@@ -1,0 +1,50 @@
+"""The example job, killed in the middle of an epoch, ends with the weights of an unbroken run."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import ranks
+import torch
+
+SCRIPT = Path(__file__).parents[2] / "examples" / "train_digits.py"
+
+
+def start(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [*torchrun, f"--master-port={port}", SCRIPT, "--checkpoints", folder]
+    return subprocess.Popen(command, env={**os.environ, **ranks.LOOPBACK}, stdout=subprocess.PIPE, text=True)
+
+
+def finish(job):
+    output = job.communicate(timeout=300)[0]
+    assert job.returncode == 0
+    return [float(accuracy) for accuracy in re.findall(r"balanced accuracy (\S+)", output)]
+
+
+def test_sigkill_and_resume_gives_identical_weights(tmp_path):
+    plain, balanced = finish(start(tmp_path / "unbroken"))
+    assert balanced > plain
+
+    job, checkpoint = start(tmp_path / "broken"), tmp_path / "broken" / "balanced.pt"
+    while not checkpoint.exists():
+        assert job.poll() is None
+        time.sleep(0.002)
+    for process in [*psutil.Process(job.pid).children(recursive=True), job]:
+        process.kill()
+    job.communicate()
+    saved = torch.load(checkpoint)["loader"]
+    assert 0 < saved["position"] < 350 and saved["epoch"] < 59
+
+    assert finish(start(tmp_path / "broken")) == [plain, balanced]
+    resumed, unbroken = (torch.load(tmp_path / run / "balanced.pt") for run in ("broken", "unbroken"))
+    assert resumed["step"] == unbroken["step"]
+    assert all(torch.equal(weights, unbroken["model"][name]) for name, weights in resumed["model"].items())
