@@ -1,5 +1,6 @@
 """The class index of a label column."""
 
+import operator
 from functools import cached_property
 from typing import Any
 
@@ -108,6 +109,8 @@ def _number_objects(array: Column, name: str) -> tuple[Column, Ints]:
     labels = array.tolist()
     try:
         distinct = sorted(set(labels))
+        if type(distinct[0]) is not str and not all(map(operator.lt, distinct, distinct[1:])):
+            raise TypeError("they are only partly ordered, so ranks would number them differently")
     except TypeError as error:
         raise TypeError(f"{name} must be hashable and sortable, got {labels[0]!r:.80} at row 0") from error
     numbers = dict(zip(distinct, range(len(distinct)), strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 
 from .groups import Groups
 from .inputs.containers import Column
-from .kernels.words import Floats, Ints
+from .kernels.words import ABSENT, Floats, Ints
 
 _SHOWN = 5  # Rows shown from each end of a long table.
 _NAMED = 20  # The most classes that a chart names.
@@ -51,7 +51,7 @@ class Audit:
         cls, title: str, groups: Groups | None, uses: Ints, reached: list[int], steps: list[int], padding: Ints
     ) -> "Audit":
         """From each row's uses, the rows reached after each epoch, and each rank's steps and total padding."""
-        none, samples = np.empty(0, np.int64), int(uses.sum())
+        none, samples = ABSENT, int(uses.sum())
         sizes, starts = (none, none) if groups is None else (groups.sizes, groups._offsets[:-1])
         by_class = none if groups is None else uses[groups._members]
         return cls(

@@ -121,7 +121,9 @@ class FlatShard(_PositionShard):
         if units.step == 1 or len(units) < 2:
             return self._read(units.start, units.start + len(units))
         layout = self.layout
-        out = (layout.first + (units.start + np.arange(len(units)) * units.step) * layout.step) % layout.total
+        out = (
+            layout.first + (units.start + np.arange(len(units), dtype=np.int64) * units.step) * layout.step
+        ) % layout.total
         self._opened()(out)
         return out
 

@@ -1,7 +1,10 @@
 """From any container to one plain NumPy column, without the faults that `np.asarray` would hide."""
 
+import math
 from collections.abc import Mapping, Set, Sized
 from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,12 +22,16 @@ def read(values: Any, name: str) -> Reading:
     if isinstance(values, range) and max(abs(values.start), abs(values.stop), abs(values.step)) <= 2**62:
         return np.arange(len(values), dtype=np.int64) * values.step + values.start, None
     if not hasattr(values, "__array__"):
+        if getattr(values, "ndim", 1) > 1:
+            raise _not_one_value_per_row(name, f"shape {values.shape}")
         if not isinstance(values, Sized) or isinstance(values, str | bytes | Set | Mapping):
             raise TypeError(f"{name} must be a list, an array or another ordered column, got {values!r:.80}")
         return _read_elements(values if type(values) is list else list(values), name)  # type: ignore[call-overload]
-    marked = _declared_missing(values)
-    if marked is not None:
-        return _without(marked, values.compressed() if np.ma.isMA(values) else values.filter(~marked), name)
+    if type(values) is not np.ndarray:
+        if hasattr(type(values), "num_columns") and values.num_columns == 1:
+            return read(values.column(0), name)
+        if marked := _declared_missing(values):
+            return _without(*marked, name)
     try:
         array = np.asarray(values)
     except (TypeError, RuntimeError):  # A tensor that has a gradient, or a type that NumPy lacks.
@@ -47,16 +54,16 @@ def for_kernels(array: Column, dtype: Any) -> Column:
     return array if array.dtype == dtype and array.flags.carray else array.astype(dtype, order="C")
 
 
-def _declared_missing(values: Any) -> Bools | None:
-    """The rows that the container itself marks: conversion would turn them into real values."""
-    if type(values) is np.ndarray:
-        return None
+def _declared_missing(values: Any) -> tuple[Bools, Any] | None:
+    """The rows that the container itself marks, and the rest. Conversion would invent or round values."""
     if np.ma.isMA(values) and values.size == len(values) and np.ma.is_masked(values):
-        return np.ma.getmaskarray(values).reshape(-1)
+        return np.ma.getmaskarray(values).reshape(-1), values.compressed()
     if hasattr(type(values), "null_count") and hasattr(type(values), "is_null"):
         nulls = values.null_count
         if nulls() if callable(nulls) else nulls:
-            return np.asarray(values.is_null())
+            return (missing := np.asarray(values.is_null())), values.filter(~missing)
+    if hasattr(type(values), "hasnans") and values.hasnans:
+        return np.asarray(values.isna()), values.dropna()
     return None
 
 
@@ -108,13 +115,15 @@ def _read_elements(elements: list[Any], name: str) -> Reading:
 def _integers(elements: list[int]) -> Column:
     with suppress(OverflowError):
         return np.fromiter(elements, np.int64, len(elements))
-    return np.array(elements, object)
+    return np.array(elements, np.uint64 if 0 <= min(elements) <= max(elements) < 2**64 else object)
 
 
 def _unwrap(element: Any, row: int, name: str) -> Any:
     """The value inside a tensor scalar or a row of length one."""
     if element is np.ma.masked:
         return None
+    if isinstance(element, Decimal | Fraction):
+        return int(element) if math.isfinite(element) and element == int(element) else float(element)
     if isinstance(element, np.generic) or not (isinstance(element, list | tuple) or hasattr(element, "__array__")):
         return element
     present, missing = read(element.reshape(-1) if hasattr(element, "reshape") else element, name)

@@ -26,7 +26,7 @@ def _offsets(counts: Any, name: str) -> Ints:
 def _rows(label_lists: Any) -> list[Any]:
     if not is_column(label_lists) or isinstance(label_lists, str | bytes | Set | Mapping):
         raise TypeError(f"label_lists must hold a list of labels for each row, got {label_lists!r:.80}")
-    rows = np.asarray(label_lists).tolist() if hasattr(label_lists, "__array__") else list(label_lists)
+    rows = np.asanyarray(label_lists).tolist() if hasattr(label_lists, "__array__") else list(label_lists)
     if set(map(type, rows)) <= {list, tuple, set, frozenset}:
         return rows
     for row, labels in enumerate(rows):
@@ -61,7 +61,10 @@ def read_multi_hot(multi_hot: Any) -> LabelSets:
     else:
         if np.ma.is_masked(multi_hot):
             raise ValueError("multi_hot must not have missing values, got a masked array")
-        matrix = np.asarray(multi_hot)
+        try:
+            matrix = np.asarray(multi_hot)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"multi_hot must be a dense or SciPy matrix that NumPy can read: {error}") from error
         if matrix.ndim != 2:
             raise ValueError(f"multi_hot must be a matrix of rows by classes, got shape {matrix.shape}")
         shape, places = matrix.shape, np.flatnonzero(matrix != 0)

@@ -4,12 +4,14 @@ import numpy as np
 
 from .divide import NARROW, quotient
 from .jit import kernel
-from .keys import below, derive_key
+from .keys import below, derive_key, purpose
 from .lookup import shuffle_within
 from .permute import permute
 from .words import Ints, i64
 
-_BLOCK_ORDER, _SHORT_BLOCK, _WINDOW = 16, 17, 18
+_BLOCK_ORDER = purpose("blocks block order")
+_SHORT_BLOCK = purpose("blocks short block")
+_WINDOW = purpose("blocks window")
 
 
 @kernel

@@ -3,12 +3,14 @@
 import numpy as np
 
 from .jit import kernel
-from .keys import derive_key
+from .keys import derive_key, purpose
 from .lookup import fetch_members, gather, locate, shuffle_within, sizes_of
 from .permute import permute
 from .words import Floats, Ints, i64, u64
 
-_BATCH_ORDER, _POOL, _TIES = 13, 14, 15
+_BATCH_ORDER = purpose("buckets batch order")
+_POOL = purpose("buckets pool")
+_TIES = purpose("buckets ties")
 
 
 @kernel
@@ -28,35 +30,42 @@ def cut_batches(lengths: Floats, length_offsets: Ints, most: int, budget: float,
 
 
 @kernel
-def pool_batches(lengths: Floats, length_offsets: Ints, cuts: Ints, budget: float, most: int, pools: Ints) -> Ints:
-    """Join up to `most` neighbouring batches where any of their items fit in any of them.
+def cut_pools(
+    lengths: Floats, length_offsets: Ints, cuts: Ints, budget: float, most: int, pools: Ints
+) -> tuple[Ints, Ints]:
+    """Cut the sorted items into pools, in which any item fits any place, of up to `most` batches.
 
-    A pool never spans more than a doubling of length, which would trade much padding for little variety.
-    Writes each batch's pool, and returns the pools' offsets among the sorted items.
+    A pool goes to the end of the batch that it starts in, and on as far as items fit that batch, which is its
+    largest. So under a tight budget pools straddle batches. One stops at a doubling of length, which would trade
+    much padding for little variety. Writes each batch's first pool. Returns the pools' offsets, and for each its
+    group of equal lengths, or -1 if it has several.
     """
-    pool_offsets = np.empty(len(cuts), np.int64)
-    count = joined = widest = group = 0
-    shortest = 0.0
-    for batch in range(len(cuts) - 1):
-        while length_offsets[group + 1] <= cuts[batch]:
+    pool_offsets, pool_groups = np.zeros(len(cuts), np.int64), np.empty(len(cuts), np.int64)
+    count = batch = group = pools[0] = 0
+    while batch < len(pools):
+        while length_offsets[group + 1] <= pool_offsets[count]:
             group += 1
-        first_length, size = lengths[group], cuts[batch + 1] - cuts[batch]
-        while length_offsets[group + 1] < cuts[batch + 1]:
+        first_group, size, limit = group, cuts[batch + 1] - cuts[batch], cuts[min(batch + most, len(pools))]
+        while length_offsets[group + 1] < limit and (
+            length_offsets[group + 1] < cuts[batch + 1]
+            or (lengths[group + 1] * size <= budget and lengths[group + 1] <= 2 * lengths[first_group])
+        ):
             group += 1
-        widest = max(widest, size)
-        if batch == 0 or joined == most or widest * lengths[group] > budget or lengths[group] > 2 * shortest:
-            pool_offsets[count] = cuts[batch]
-            count, joined, widest, shortest = count + 1, 0, size, first_length
-        pools[batch] = count - 1
-        joined += 1
-    pool_offsets[count] = cuts[-1]
-    return pool_offsets[: count + 1].copy()
+        end = pool_offsets[count + 1] = min(length_offsets[group + 1], limit)
+        pool_groups[count] = group if group == first_group else -1
+        while batch < len(pools) and cuts[batch + 1] <= end:
+            batch += 1
+            if batch < len(pools):
+                pools[batch] = count + (cuts[batch] == end)
+        count += 1
+    return pool_offsets[: count + 1].copy(), pool_groups[:count].copy()
 
 
 @kernel
 def bucket_batches(
     length_offsets: Ints,
     guide: Ints,
+    pool_groups: Ints,
     members: Ints,
     cuts: Ints,
     pools: Ints,
@@ -73,25 +82,23 @@ def bucket_batches(
     for i in range(len(batches)):
         offsets[i + 1] = offsets[i] + batch_sizes[i]
     slots, groups = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
-    first_ranks = np.empty(len(batches), np.int64)
-    for i in range(len(batches)):
-        first_ranks[i] = pool_offsets[u64(pools[u64(batches[i])])]
-    first_groups = locate(length_offsets, guide, first_ranks)
     # A pool of one length needs only the shuffle of ties. The lanes of the others are gathered here.
     places, ranks, owners = np.empty_like(slots), np.empty_like(slots), np.empty_like(slots)
-    count = 0
+    count = place = 0
     for i in range(len(batches)):
-        batch, group = u64(batches[i]), first_groups[i]
-        pool, batch_slots, batch_groups = pools[batch], slots[offsets[i] :], groups[offsets[i] :]
-        if pool_offsets[u64(pool + 1)] <= length_offsets[u64(group + 1)]:
-            first = cuts[batch] - length_offsets[u64(group)]
-            for j in range(batch_sizes[i]):
-                batch_slots[j], batch_groups[j] = first + j, group
-        else:
-            first, place = cuts[batch] - pool_offsets[u64(pool)], offsets[i]
-            for j in range(batch_sizes[i]):
-                places[u64(count + j)], ranks[u64(count + j)], owners[u64(count + j)] = place + j, first + j, pool
-            count += batch_sizes[i]
+        start, pool = cuts[u64(batches[i])], pools[u64(batches[i])]
+        while place < offsets[i + 1]:
+            lanes, group = min(offsets[i + 1] - place, pool_offsets[u64(pool + 1)] - start), pool_groups[u64(pool)]
+            if group >= 0:
+                first = start - length_offsets[u64(group)]
+                for j in range(lanes):
+                    slots[u64(place + j)], groups[u64(place + j)] = first + j, group
+            else:
+                first = start - pool_offsets[u64(pool)]
+                for j in range(lanes):
+                    places[u64(count + j)], ranks[u64(count + j)], owners[u64(count + j)] = place + j, first + j, pool
+                count += lanes
+            place, start, pool = place + lanes, start + lanes, pool + 1
     ranks, owners = ranks[:count], owners[:count]
     if shuffle:
         shuffle_within(derive_key(i64(_POOL), seed, epoch), owners, sizes_of(pool_offsets, owners), ranks)

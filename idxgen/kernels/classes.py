@@ -7,12 +7,15 @@ import numpy as np
 
 from .divide import NARROW, quotient, wide_divmod
 from .jit import kernel
-from .keys import derive, derive_key
+from .keys import derive, derive_key, purpose
 from .lookup import fetch_members, locate, shuffle_within, sizes_of
 from .permute import permute, permute_lanes
 from .words import Ints, b8, i64
 
-_CLASS_ORDER, _ROUND, _LAP, _QUOTA = 5, 6, 7, 8
+_CLASS_ORDER = purpose("classes class order")
+_ROUND = purpose("classes round")
+_LAP = purpose("classes lap")
+_QUOTA = purpose("classes quota")
 
 
 @kernel

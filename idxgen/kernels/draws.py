@@ -4,15 +4,17 @@ import numpy as np
 
 from .floats import logarithm
 from .jit import kernel
-from .keys import below, derive, derive_key
+from .keys import below, derive, derive_key, purpose
 from .words import Floats, Ints, bit_length, bits_of, high_product, i64, low_product, shift_right, u64
 
-_UNIFORM, _WEIGHTED, _RACE = 2, 3, 4
+_UNIFORM = purpose("draws uniform")
+_WEIGHTED = purpose("draws weighted")
+_RACE = purpose("draws race")
 
 
 @kernel
 def draw_uniform(size: int, seed: int, epoch: int, values: Ints) -> None:
-    key = derive_key(i64(_UNIFORM), seed, epoch)
+    key = derive(derive_key(i64(_UNIFORM), seed, epoch), size)
     for i in range(len(values)):
         values[i] = derive(key, values[i])
     for i in range(len(values)):
@@ -63,7 +65,7 @@ def build_alias_table(weights: Floats, heaviest: float, table: Ints, queue: Ints
 
 @kernel
 def draw_weighted(table: Ints, seed: int, epoch: int, values: Ints) -> None:
-    key, size = derive_key(i64(_WEIGHTED), seed, epoch), len(table)
+    key, size = derive(derive_key(i64(_WEIGHTED), seed, epoch), len(table)), len(table)
     alias_bits = bit_length(size)
     chances, entries = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
     for i in range(len(values)):
@@ -84,7 +86,7 @@ def time_race(fractions: Floats, exponents: Ints, seed: int, epoch: int, times: 
     Sorting `times` gives the order of successive draws. The low bits of each name its item, which is
     `(time ^ flip) & mask` for the returned pair; the flip keeps ties fair.
     """
-    key = derive_key(i64(_RACE), seed, epoch)
+    key = derive(derive_key(i64(_RACE), seed, epoch), len(times))
     mask = (1 << bit_length(len(times))) - 1
     flip = derive(key, i64(-1)) & mask
     for i in range(len(times)):

@@ -3,12 +3,13 @@
 import numpy as np
 
 from .jit import kernel
-from .keys import below, derive, derive_key
+from .keys import below, derive, derive_key, purpose
 from .lookup import gather, shuffle_within
 from .permute import permute_lanes
 from .words import Ints, i64, u64
 
-_ORDER, _BLOCK = 10, 11
+_ORDER = purpose("identities order")
+_BLOCK = purpose("identities block")
 
 
 @kernel

@@ -1,9 +1,11 @@
 """All randomness: keys derived by hashing, and the bounded draw.
 
-A key is 64 bits in an int64. Each strategy hashes its own purpose number with the seed, then the
-epoch, then whatever else sets a draw apart, always one field at a time. Purpose numbers are part of
+A key is 64 bits in an int64. Each strategy hashes its own purpose with the seed, then the
+epoch, then whatever else sets a draw apart, always one field at a time. The purposes' names are part of
 the streams and never change.
 """
+
+import hashlib
 
 from .jit import helper, kernel
 from .words import high_product, i64, low_product, shift_right, u64, wrapping_add
@@ -12,6 +14,11 @@ from .words import high_product, i64, low_product, shift_right, u64, wrapping_ad
 _GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _FIRST = 0xBF58476D1CE4E5B9 - 2**64
 _SECOND = 0x94D049BB133111EB - 2**64
+
+
+def purpose(name: str) -> int:
+    """A number that keeps one use of a seed apart from all others."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little", signed=True)
 
 
 @helper
@@ -24,9 +31,9 @@ def derive(key: int, field: int) -> int:
 
 
 @kernel
-def derive_key(purpose: int, seed: int, field: int) -> int:
-    """The key of one epoch, lap or source. Arguments are cast so that literals share one compilation."""
-    return derive(derive(derive(i64(0), i64(purpose)), seed), field)
+def derive_key(use: int, seed: int, field: int) -> int:
+    """The key of one epoch, lap or source, for a `purpose`."""
+    return derive(derive(derive(i64(0), use), seed), field)
 
 
 @helper

@@ -4,11 +4,11 @@ import numpy as np
 
 from .divide import NARROW, quotient
 from .jit import kernel
-from .keys import derive, derive_key
+from .keys import derive, derive_key, purpose
 from .permute import permute, permute_lanes
 from .words import Ints, i64
 
-_PURPOSE = 1
+_PURPOSE = purpose("laps")
 
 
 @kernel

@@ -10,10 +10,10 @@ import numpy as np
 from .divide import wide_divmod
 from .grouping import counting_sort
 from .jit import kernel
-from .keys import derive, derive_key
+from .keys import derive, derive_key, purpose
 from .words import Ints, Matrix, count_bits, i64, lowest_bit, shift_right, u64
 
-_PURPOSE = 21
+_PURPOSE = purpose("mixing")
 _RUN_BITS = 6  # A run is 64 positions, so a set of them is one word.
 _TILE = 1024
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .divide import quotient
 from .jit import helper, kernel
-from .words import Ints, b8, bit_length, i64, lowest_bit, u32, u64
+from .words import Ints, b8, bit_length, i64, low_product, lowest_bit, u32, u64
 
 TINY = 16
 # Two positions stay related through a round with a chance of about 2^-bits. Rounds are added until
@@ -29,6 +29,13 @@ def _scramble(word: int, salt: int, key0: int, key1: int) -> int:
     """A keyed 32-bit hash whose high bits are the good ones."""
     word = u32(u32(word ^ key0 ^ u32(salt * 0x9E3779B9)) * u32(0x21F0AAAD))
     return u32(u32(word ^ u32(word >> u32(15)) ^ key1) * u32(0x735A2D97))
+
+
+@helper
+def _halves(key: int, size: int) -> tuple[int, int]:
+    """The size goes into the key, or nearby sizes would give nearly the same order."""
+    key ^= low_product(size, 0x2545F4914F6CDD1D)
+    return u32(key), u32(key >> 32)
 
 
 @helper
@@ -104,7 +111,7 @@ def _note_strays(outside: int, first: int, places: Ints, count: int) -> int:
 @kernel
 def _encipher(values: Ints, key: int, size: int) -> None:
     work = _working_rows(i64(2), len(values))
-    columns, rows, key0, key1 = work[0], work[1], u32(key), u32(key >> 32)
+    columns, rows, (key0, key1) = work[0], work[1], _halves(key, size)
     bits, height, rounds = _grid(size)
     for start in range(0, len(values), _TILE):
         tile = values[start : start + _TILE]
@@ -123,9 +130,10 @@ def _encipher(values: Ints, key: int, size: int) -> None:
 def permute(values: Ints, key: int, size: int) -> None:
     """Replace each value, which is below `size`, with its image."""
     if size <= TINY:
+        key0, key1 = _halves(key, size)
         for top in range(1, size):
             for i in range(len(values)):
-                values[i] = _swap(u32(values[i]), top, u32(key), u32(key >> 32))
+                values[i] = _swap(u32(values[i]), top, key0, key1)
         return
     _encipher(values, key, size)
     places, count = np.empty(len(values), np.int64), i64(0)
@@ -160,7 +168,7 @@ def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
         for i in range(len(tile)):
             most_rounds, most_swaps = max(most_rounds, rounds[i]), max(most_swaps, swaps[i])
         for i in range(len(tile)):
-            key0[i], key1[i] = u32(tile_keys[i]), u32(tile_keys[i] >> 32)
+            key0[i], key1[i] = _halves(tile_keys[i], tile_sizes[i])
         for i in range(len(tile)):
             shift = 32 - i64(spare_bits[i])
             columns[i], rows[i] = tile[i] & ((1 << shift) - 1), tile[i] >> shift

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from .divide import NARROW, quotient
 from .jit import kernel
-from .keys import derive_key
-from .lookup import locate
+from .keys import derive_key, purpose
+from .lookup import fetch_members, locate, shuffle_within, sizes_of
 from .permute import permute
 from .words import Ints, i64, u64
 
-_ORDER, _PHASE = 19, 20
+_ORDER = purpose("repeats order")
+_PHASE = purpose("repeats phase")
+_EXTRAS = purpose("repeats extras")
 
 
 @kernel
@@ -29,20 +32,29 @@ def rarest_label_counts(row_offsets: Ints, labels: Ints, classes: int, rarest: I
 
 @kernel
 def repeat_items(
-    size: int, rows: Ints, offsets: Ints, guide: Ints, unit_bits: int, seed: int, epoch: int, values: Ints
+    offsets: Ints, members: Ints, line: Ints, guide: Ints, unit_bits: int, seed: int, epoch: int, values: Ints
 ) -> None:
     """Every item once, and extra copies by systematic sampling, all shuffled.
 
-    `rows[i]` owns offsets[i]:offsets[i + 1] of a line on which a copy is 2^unit_bits long. The copies are
-    points one unit apart at a random phase, so a row gets its width rounded down or up, fairly.
+    Rows are grouped by factor, and group g owns line[g]:line[g + 1] of a line on which a copy is 2^unit_bits
+    long. The copies are points one unit apart at a random phase, so a group gets its width rounded down or up,
+    fairly. It deals them out in a fresh order of its rows.
     """
-    permute(values, derive_key(i64(_ORDER), seed, epoch), size + (offsets[-1] >> unit_bits))
+    size = len(members)
+    permute(values, derive_key(i64(_ORDER), seed, epoch), size + (line[-1] >> unit_bits))
     phase = derive_key(i64(_PHASE), seed, epoch) & ((1 << unit_bits) - 1)
     places, points = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
     count = 0
     for i in range(len(values)):
         places[u64(count)], points[u64(count)] = i, (max(values[i] - size, 0) << unit_bits) + phase
         count += values[i] >= size
-    owners = locate(offsets, guide, points[:count])
+    slots = points[:count]
+    groups = locate(line, guide, slots)
+    sizes, narrow = sizes_of(offsets, groups), size + (line[-1] >> unit_bits) < NARROW
     for i in range(count):
-        values[u64(places[i])] = rows[u64(owners[i])]
+        copy = slots[i] >> unit_bits
+        slots[i] = copy - quotient(copy, sizes[i], narrow) * sizes[i]
+    shuffle_within(derive_key(i64(_EXTRAS), seed, epoch), groups, sizes, slots)
+    fetch_members(offsets, members, groups, slots)
+    for i in range(count):
+        values[u64(places[i])] = slots[i]

@@ -4,11 +4,11 @@ import numpy as np
 
 from .divide import NARROW, quotient
 from .jit import kernel
-from .keys import derive_key
+from .keys import derive_key, purpose
 from .lookup import fetch_members, shuffle_within, sizes_of
 from .words import Ints, i64, u64
 
-_PURPOSE = 9
+_PURPOSE = purpose("round robin")
 
 
 @kernel

@@ -9,12 +9,12 @@ category_members[category_offsets[c]:category_offsets[c + 1]]. Empty arrays swit
 import numpy as np
 
 from .jit import helper, kernel
-from .keys import below, derive, derive_key
+from .keys import below, derive, derive_key, purpose
 from .lookup import gather
 from .permute import permute_lanes
 from .words import Ints, Matrix, bit_length, i64, low_product, u64
 
-_PURPOSE = 12
+_PURPOSE = purpose("scenes")
 
 # One batch keeps its notes in a small hash table, so that its cost is independent of the number of
 # sequences. A note's name is a number and one of these kinds; entries of earlier batches count as empty.

@@ -19,6 +19,8 @@ Matrix: TypeAlias = NDArray[np.int64]  # Two-dimensional.
 Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
 
+ABSENT: Ints = np.empty(0, np.int64)  # For a table that a kernel can do without.
+
 i32: Callable[[Any], Any] = np.int32
 u32: Callable[[Any], Any] = np.uint32
 i64: Callable[[Any], Any] = np.int64

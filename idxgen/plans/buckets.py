@@ -9,7 +9,7 @@ import numpy as np
 from ..groups import Groups
 from ..inputs.arguments import flag, integer, number
 from ..inputs.columns import amounts, refuse_rows
-from ..kernels.buckets import bucket_batches, cut_batches, pool_batches
+from ..kernels.buckets import bucket_batches, cut_batches, cut_pools
 from ..kernels.lookup import build_guide
 from ..kernels.words import Floats
 from ..layout import Layout
@@ -31,7 +31,7 @@ class _Bucketed(BatchPlan):
         self._largest = int(self._batch_sizes.max())
         # With few batches, neighbours differ more in length, so pools are smaller.
         pool_size, pools = min(max(self._length // 100, 2), 4), np.empty(self._length, np.int64)
-        pool_offsets = pool_batches(lengths, offsets, cuts, budget, pool_size, pools)
+        pool_offsets, self._pool_groups = cut_pools(lengths, offsets, cuts, budget, pool_size, pools)
         self._needs_seed = self._needs_epoch = shuffle
         self._default_tail = "pad" if shuffle else "exact"
         self._by_length, self._guide = by_length, build_guide(offsets)
@@ -49,7 +49,9 @@ class _Bucketed(BatchPlan):
         return None
 
     def _open(self, seed: int, epoch: int) -> BatchReader:
-        return partial(bucket_batches, self._by_length._offsets, self._guide, *self._law, seed, epoch)
+        return partial(
+            bucket_batches, self._by_length._offsets, self._guide, self._pool_groups, *self._law, seed, epoch
+        )
 
 
 def bucketed(

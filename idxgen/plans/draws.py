@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..inputs.arguments import flag, integer
+from ..inputs.arguments import MAX_SEED, flag, integer
 from ..inputs.columns import complete, is_column, size_or_indices, weight_column
 from ..kernels.draws import build_alias_table, draw_uniform, draw_weighted, time_race
+from ..kernels.keys import purpose
 from ..kernels.lookup import gather
 from ..kernels.words import Floats, Ints
 from ..plan import FlatPlan
 from ..shard import FlatReader
 from .items import on_items, sample_count
 from .orders import shuffled
+
+_CHOICE = purpose("capped choice") % 2**64  # Keeps a choice apart from a shuffle with the same seed.
 
 
 class _Uniform(FlatPlan):
@@ -128,5 +131,5 @@ def capped_choice(items: Any, size: int, *, replace: bool, seed: int, epoch: int
     else:
         count = len(values)
     plan = uniform(count, num_samples=size) if replace and size > count else shuffled(count)
-    chosen = plan.shard(seed=seed, epoch=epoch)[:size]
+    chosen = plan.shard(seed=integer(seed, "seed", 0, MAX_SEED) ^ _CHOICE, epoch=epoch)[:size]
     return chosen if values is None else values[chosen]

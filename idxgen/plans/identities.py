@@ -2,17 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
 from ..groups import Groups, as_groups
 from ..inputs.arguments import MAX_BATCH, epoch_length, integer
 from ..inputs.columns import same_length
 from ..kernels.identities import identity_batches
-from ..kernels.words import Ints
+from ..kernels.words import ABSENT, Ints
 from ..plan import BatchPlan
 from ..shard import Batches, BatchReader
-
-_NONE = np.empty(0, np.int64)
 
 
 class _Identities(BatchPlan):
@@ -22,7 +18,7 @@ class _Identities(BatchPlan):
         self._length, self._largest = passes * -(-len(groups._classes) // p), p * k
         self._dataset_size = groups.dataset_size
         epoch_length(self._most_indices())
-        tables = (groups._members, _NONE, _NONE) if cameras is None else _camera_runs(groups, cameras)
+        tables = (groups._members, ABSENT, ABSENT) if cameras is None else _camera_runs(groups, cameras)
         self._law = groups._offsets, *tables, p, k
 
     def _identity(self) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..inputs.arguments import epoch_length, integer
 from ..inputs.columns import same_length
-from ..kernels.keys import derive_key
+from ..kernels.keys import derive_key, purpose
 from ..kernels.mixing import merge, route
 from ..kernels.words import Ints
 from ..plan import CHUNK, FlatPlan
@@ -15,7 +15,7 @@ from ..shard import FlatReader
 from .parts import check_plans
 from .shares import in_lowest_terms, whole_shares
 
-_PURPOSE = 22
+_PURPOSE = purpose("mix")
 
 
 class _Mix(FlatPlan):

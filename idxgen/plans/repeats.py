@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..groups import Groups
 from ..inputs.arguments import number
 from ..inputs.multilabel import read_label_lists, read_multi_hot
 from ..kernels.lookup import build_guide
@@ -21,19 +22,20 @@ class _RepeatFactor(FlatPlan):
 
     def __init__(self, rarest: Ints, threshold: float) -> None:
         size = self._dataset_size = len(rarest)
-        rows = ((rarest > 0) & (rarest < threshold * size)).nonzero()[0]
-        extras = np.sqrt(threshold * size / rarest[rows]) - 1
-        unit_bits = min(_UNIT_BITS, 61 - (int(extras.astype(np.int64).sum()) + len(rows)).bit_length())
-        offsets = np.zeros(len(rows) + 1, np.int64)
-        _round_total_up((extras * 2.0**unit_bits + 2.0**-8).astype(np.int64), 1 << unit_bits, offsets[1:])
-        self._length = size + (int(offsets[-1]) >> unit_bits)
-        self._tables, self._guide, self._unit_bits = (size, rows, offsets), build_guide(offsets), unit_bits
+        groups = self._groups = Groups(np.where(rarest < threshold * size, rarest, 0))
+        carriers, sizes = groups._classes, groups.sizes
+        extras = np.where(carriers > 0, np.sqrt(threshold * size / np.maximum(carriers, 1)) - 1, 0)
+        self._unit_bits = min(_UNIT_BITS, 61 - (int(extras.astype(np.int64) @ sizes) + size).bit_length())
+        unit, self._line = 1 << self._unit_bits, np.zeros(len(sizes) + 1, np.int64)
+        _round_total_up((extras * unit + 2.0**-8).astype(np.int64) * sizes, unit, self._line[1:])
+        self._length, self._guide = size + int(self._line[-1]) // unit, build_guide(self._line)
 
     def _identity(self) -> tuple[Any, ...]:
-        return "repeat_factor", *self._tables, self._unit_bits
+        return "repeat_factor", self._groups, self._line, self._unit_bits
 
     def _open(self, seed: int, epoch: int) -> FlatReader:
-        return partial(repeat_items, *self._tables, self._guide, self._unit_bits, seed, epoch)
+        tables = self._groups._offsets, self._groups._members, self._line, self._guide
+        return partial(repeat_items, *tables, self._unit_bits, seed, epoch)
 
 
 def _round_total_up(widths: Ints, unit: int, ends: Ints) -> None:

@@ -10,13 +10,11 @@ from ..groups import Groups, as_groups
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
 from ..inputs.columns import integers, is_column, same_length
 from ..kernels.scenes import scene_batches
-from ..kernels.words import Ints
+from ..kernels.words import ABSENT, Ints
 from ..layout import Layout
 from ..plan import BatchPlan
 from ..shard import Batches, BatchReader
 from .segments import Frames
-
-_NONE = np.empty(0, np.int64)
 
 
 class _Scenes(BatchPlan):
@@ -38,17 +36,18 @@ class _Scenes(BatchPlan):
         self._largest = min(batch_size, self._dataset_size)
         epoch_length(self._most_indices())
         self._law = *sequences, *categories, *segments, options, batch_size, refill
-        self._batch_size = batch_size
+        self._offsets, self._category_offsets, self._segments = sequences[0], categories[0], segments
+        self._options, self._batch_size, self._refill = options, batch_size, refill
 
     def _identity(self) -> tuple[Any, ...]:
         return "scenes", *self._law, self._length
 
     @cached_property
     def _always_full(self) -> bool:
-        offsets, _, category_offsets, _, segment_offsets, _, totals, options, batch_size, refill = self._law
-        usable = np.diff(totals)[segment_offsets[:-1]] if len(totals) else np.diff(offsets)
-        category_sizes = np.diff(category_offsets)
-        for k in set(options.tolist()):
+        (segment_offsets, _, totals), batch_size, refill = self._segments, self._batch_size, self._refill
+        usable = np.diff(totals)[segment_offsets[:-1]] if len(totals) else np.diff(self._offsets)
+        category_sizes = np.diff(self._category_offsets)
+        for k in set(self._options.tolist()):
             frames, wanted = np.sort(np.minimum(usable, k)), -(-batch_size // k)
             if not refill and 0 < len(category_sizes) < wanted:  # Every draw may fall on the smallest one.
                 wanted = min(wanted, category_sizes.min())
@@ -135,10 +134,10 @@ def scenes(
     limits = (max_frame_gap, max_time_gap) if flag(consecutive, "consecutive") else (None, None)
     frames = Frames(frame_numbers, timestamps, *limits)
     frames.check_length(groups.dataset_size, "sequences")
-    offsets, members, segments = groups._offsets, groups._members, (_NONE, _NONE, _NONE)
+    offsets, members, segments = groups._offsets, groups._members, (ABSENT, ABSENT, ABSENT)
     if not flag(ordered, "ordered") and consecutive:
         members = frames.sort(members, offsets)
     if consecutive:
         segments = _segments_by_length(frames.segment_offsets(members, offsets), offsets)
-    by_category = (_NONE, _NONE) if categories is None else _sequences_by_category(categories, groups)
+    by_category = (ABSENT, ABSENT) if categories is None else _sequences_by_category(categories, groups)
     return _Scenes((offsets, members), by_category, segments, options, batch_size, num_batches, flag(refill, "refill"))

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..kernels.keys import derive_key
+from ..kernels.keys import derive_key, purpose
 from ..layout import Layout
 from ..plan import BatchPlan, FlatPlan, Plan, Runs
 from .parts import check_plans
 
-_PURPOSE = 23
+_PURPOSE = purpose("schedule")
 
 
 class _Schedule(Plan):

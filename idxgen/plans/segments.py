@@ -23,7 +23,8 @@ class Frames:
             self.times, self.untimed = _read_times(timestamps)
         self._frame_gap = _frame_limit(max_frame_gap, self.numbers)
         self._time_gap = _time_limit(max_time_gap, self.times)
-        if self.times is not None and self.times.dtype.kind in "Mm":
+        self._dated = self.times is not None and self.times.dtype.kind in "Mm"
+        if self.times is not None and self._dated:
             self.times = self.times.astype(np.int64)
 
     def check_length(self, size: int, name: str) -> None:
@@ -51,19 +52,20 @@ class Frames:
         starts[offsets] = True
         if self._frame_gap is None and self._time_gap is None:
             return starts.nonzero()[0]
-        inside, later = ~starts[1:-1], np.zeros(len(rows) - 1, bool)
+        inside, placed = ~starts[1:-1], np.zeros(len(rows) - 1, bool)
         if self.times is not None:
             times = self.times[rows]
             timed = inside if self.untimed is None else inside & ~(self.untimed[rows[1:]] | self.untimed[rows[:-1]])
             _refuse_disorder(timed & (times[1:] < times[:-1]), times, rows, "timestamps must not fall")
-            later = timed & (times[1:] > times[:-1])
+            # Datasets without timestamps fill in a constant, 0 or less. A repeated real one is a second camera.
+            placed = timed & ((times[1:] > times[:-1]) | (times[1:] > 0) | self._dated)
             if self._time_gap is not None:
-                starts[1:-1] |= later & _exceeds(times, self._time_gap)
+                starts[1:-1] |= timed & _exceeds(times, self._time_gap)
         if self.numbers is not None:
             numbers = self.numbers[rows]
             steps = numbers[1:] - numbers[:-1]
             rule = "frame_numbers must rise where timestamps do not give the order"
-            _refuse_disorder(inside & ~later & (steps <= 0), numbers, rows, rule)
+            _refuse_disorder(inside & ~placed & (steps <= 0), numbers, rows, rule)
             if self._frame_gap is not None:
                 starts[1:-1] |= steps > self._frame_gap
         return starts.nonzero()[0]
@@ -81,14 +83,21 @@ def _exceeds(times: Column, gap: float) -> Bools:
         unsigned = times.astype(np.uint64)  # Wraps, so that even a step beyond 2^63 comes out right.
         return unsigned[1:] - unsigned[:-1] > np.uint64(min(math.floor(gap), 2**64 - 1))
     wide = times.astype(np.float64)
-    rounding = max(float(np.finfo(times.dtype).eps), 2.0**-52) * (np.abs(wide[1:]) + np.abs(wide[:-1]))
-    return wide[1:] - wide[:-1] > gap + rounding
+    magnitudes = np.abs(wide[1:]) + np.abs(wide[:-1])
+    # Rounding may predate the column's type: it was float32 once, or had a large offset taken off.
+    was_single = np.abs(wide).max() < 1e38 and (wide.astype(np.float32) == wide).all()
+    earlier = np.clip(magnitudes * 2.0**-23 * was_single, gap * 1e-5, gap * 1e-2)
+    return wide[1:] - wide[:-1] > gap + np.maximum(
+        magnitudes * max(float(np.finfo(times.dtype).eps), 2.0**-52), earlier
+    )
 
 
 def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
     """The timestamps, with zero where they are missing, and the mask of those rows."""
     present, missing = read(timestamps, "timestamps")
-    if len(present) and isinstance(present[0], datetime.date | datetime.timedelta):
+    if len(present) and type(present[0]) is datetime.date:
+        present = present.astype("M8[D]")
+    elif len(present) and isinstance(present[0], datetime.date | datetime.timedelta):
         spans = [moment - present[0] for moment in present]  # Differences are free of time zones, which NumPy lacks.
         present = np.array([np.timedelta64(getattr(span, "asm8", span)) for span in spans])
     times = present if present.dtype.kind in "Mm" else numeric(present, "timestamps")
@@ -114,6 +123,8 @@ def _time_limit(limit: Any, times: Column | None) -> float | None:
         if times is None or times.dtype.kind not in "Mm":
             raise TypeError(f"max_time_gap must be a number unless timestamps are datetimes, got {limit!r}")
         span = np.timedelta64(getattr(limit, "asm8", limit))
+        if np.isnat(span):
+            raise ValueError("max_time_gap must be a length of time or None, got NaT")
         unit, count = np.datetime_data(times.dtype)
         return int(span // np.timedelta64(count, unit)) if span > span * 0 else None  # type: ignore[call-overload]
     if limit is None or (limit := number(limit, "max_time_gap")) <= 0:

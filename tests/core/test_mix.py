@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import idxgen as ig
-from idxgen.kernels.keys import derive_key
+from idxgen.kernels.keys import derive_key, purpose
 
 
 def stream(plan, count, seed=0):
@@ -33,7 +33,7 @@ def test_each_source_runs_through_its_own_epochs_in_order(sources, length, seed)
     mixed, base = stream(ig.mix(sources, range(1, len(sources) + 1), num_samples=length), 3, seed), 0
     for number, source in enumerate(sources):
         taken = mixed[(mixed >= base) & (mixed < base + source.dataset_size)] - base
-        own = stream(source, len(taken) // len(source) + 1, derive_key(22, seed, number) % 2**64)
+        own = stream(source, len(taken) // len(source) + 1, derive_key(purpose("mix"), seed, number) % 2**64)
         assert np.array_equal(taken, own[: len(taken)])
         base += source.dataset_size
 

@@ -146,3 +146,13 @@ def test_the_pair_test_fails_when_rounds_are_cut():
     exec(source, weakened)
     for size in (17, 65, 129):
         assert min(pair_fits(size, trials=100_000, permute_lanes=weakened["permute_lanes"])) < ALARM
+
+
+@pytest.mark.parametrize("strategy", [idxgen.shuffled, idxgen.uniform])
+def test_nearby_sizes_are_unrelated(strategy):
+    first, second = (strategy(size).shard(seed=0, epoch=0)[:90_000] // 10_000 for size in (100_000, 99_999))
+    assert joint_fit(first, second, 10) > ALARM
+
+
+def test_nearby_tiny_sizes_are_unrelated():
+    assert fit(np.bincount(laps(5)[:, 0] * 6 + laps(6)[:, 0])) > ALARM

@@ -1,11 +1,13 @@
 """Every refusal names its cause."""
 
 import itertools
+from fractions import Fraction
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import idxgen as ig
 
@@ -25,6 +27,10 @@ WRONG_VALUES = [
     (lambda: ig.balanced(np.ma.array([1, 2, 3], mask=[0, 1, 0])), "labels.*missing.*row 1"),
     (lambda: ig.balanced(np.array(["2020", "NaT"], "M8[Y]")), "labels.*missing.*row 1"),
     (lambda: ig.balanced([1, 2.5]), "labels must be whole numbers, got 2.5 at row 1"),
+    (lambda: ig.balanced([Fraction(1), Fraction(1, 2)]), "whole numbers, got 0.5 at row 1"),
+    (lambda: ig.balanced(sparse.eye(3)), "one-dimensional"),
+    (lambda: ig.repeat_factor(np.ma.array([[3, 1], [2, 9]], mask=[[0, 0], [0, 1]]), threshold=1), "missing.*row 1"),
+    (lambda: ig.repeat_factor(multi_hot=[[0, 1], [1]], threshold=1), "multi_hot must be"),
     (lambda: ig.balanced([1.0, INF]), "whole numbers, got inf at row 1"),
     (lambda: ig.balanced(np.eye(3)), r"one-dimensional.*\(3, 3\).*argmax"),
     (lambda: ig.balanced([[1], [0, 1]]), "2 values at row 1"),
@@ -96,6 +102,7 @@ WRONG_KINDS = [
     (lambda: ig.balanced("abc"), "labels must be a list"),
     (lambda: ig.balanced({1, 2}), "ordered column"),
     (lambda: ig.balanced(itertools.count()), "labels must be a list"),
+    (lambda: ig.balanced([frozenset("a"), frozenset("b")]), "hashable and sortable"),
     (lambda: ig.balanced([{}, {}]), "hashable and sortable"),
     (lambda: ig.balanced(np.array([1j])), "labels.*complex"),
     (lambda: ig.balanced([0], shuffle="no"), "shuffle must be True or False"),

@@ -72,3 +72,10 @@ def test_blocks_by_distribution(size, block_size, window):
     plan, rng = ig.block_shuffled(size, block_size=block_size, window=window), random.Random(0)
     ours = [tuple(plan.indices(seed=0, epoch=epoch)) for epoch in range(6000)]
     assert_same_law(ours, [tuple(slow.block_shuffled(size, block_size, window, rng)) for _ in ours])
+
+
+def test_extra_copies_are_a_fresh_subset_and_keep_labels_level():
+    plan = ig.repeat_factor([["a"], ["b"]] * 200 + [["c"]] * 9600, threshold=0.045)
+    uses = np.array([np.bincount(plan.indices(seed=0, epoch=epoch))[:400] for epoch in range(300)])
+    assert len(np.unique(uses, axis=0)) == 300 and np.abs(uses[:, ::2].sum(axis=1) - 300).max() < 30
+    assert np.abs(np.corrcoef(uses[:, :6].T) - np.eye(6)).max() < 0.3

@@ -137,3 +137,10 @@ def test_librispeech_fills_its_budget(real_data, seconds):
     batches = list(ig.bucketed(lengths, max_tokens=budget).shard(seed=0, epoch=0))
     assert max(len(batch) * lengths[batch].max() for batch in batches) <= budget
     assert lengths.sum(dtype=np.int64) / (len(batches) * budget) >= 0.93
+
+
+def test_a_tight_budget_still_gives_new_batches_each_epoch():
+    durations = np.random.default_rng(0).lognormal(1.5, 0.6, 10_000).clip(0, 30)
+    plan = ig.bucketed(durations, max_tokens=600)
+    first, second = (set(map(frozenset, plan.shard(seed=0, epoch=epoch))) for epoch in (0, 1))
+    assert len(first & second) < len(plan) / 10

@@ -31,6 +31,7 @@ TABLES = {
     "polars": pl.Series,
     "polars_frame": lambda values: pl.DataFrame({"y": values}),
     "arrow": pa.array,
+    "arrow_table": lambda values: pa.table({"y": pa.array(values).dictionary_encode()}),
     "arrow_chunks": lambda values: pa.chunked_array([values[:3], values[3:]]),
     "arrow_dictionary": lambda values: pa.array(values).dictionary_encode(),
     "arrow_dictionary_chunks": lambda values: pa.chunked_array([pa.array(values).dictionary_encode()]),
@@ -124,3 +125,10 @@ def test_datetimes_compare_exactly(convert, zone):
 
 def test_tensor_scalars_count_as_integers():
     assert len(ig.shuffled(torch.tensor(6)).batch(torch.tensor(2))) == 3
+
+
+@pytest.mark.parametrize("convert", [list, pa.array, pl.Series, lambda values: pd.Series(values, dtype="Int64")])
+def test_a_missing_timestamp_does_not_round_the_others(convert):
+    start = 17 * 10**17
+    times = convert([start, start + 1, None, start + 2, start + 100])
+    assert ig.split_segments(timestamps=times, max_time_gap=1).tolist() == [0, 4, 5]
