@@ -55,11 +55,11 @@ class PassIterator(chain[Any]):
     def state_dict(self) -> dict[str, Any]:
         """Where the run stands, counting what this iterator has given. It is the same on all ranks."""
         adapter, current = self._run.adapter, self._run.current
-        if current is not None and not self._run.restart:
+        if current is not None and not (self._run.restart or (self._run.endless and current.stopped)):
             return adapter._save(current.point())
         if adapter._loaded is None and adapter._latest is not None and not adapter._fresh:
             return adapter._save(adapter._upcoming(self._run.endless or adapter._advances, adapter.world_size == 1))
-        return adapter._save(adapter._point())
+        return adapter._state()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a saved state. One that does not fit raises ValueError and changes nothing."""

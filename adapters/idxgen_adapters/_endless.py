@@ -19,6 +19,10 @@ def _layers(source: Any) -> list[Any]:
     return layers
 
 
+def _has_epochs(layer: Any) -> bool:
+    return hasattr(layer, "set_epoch") and not isinstance(layer, Adapter)
+
+
 class Endless:
     def __init__(self, source: Any) -> None:
         self._source = source
@@ -42,32 +46,30 @@ class Endless:
         raise ValueError(f"cannot repeat {self._source!r:.80} forever: it is empty, or can be read only once")
 
     def state_dict(self) -> dict[str, Any]:
-        """The state of the idxgen loader or sampler inside."""
-        if hasattr(self._source, "state_dict"):
-            return self._source.state_dict()
-        adapter = self._own_sampler()
-        return adapter._save(adapter._point())
+        """The state of the loader or sampler inside."""
+        return adapter._state() if (adapter := self._counting_adapter()) is not None else self._source.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if hasattr(self._source, "load_state_dict"):
-            self._source.load_state_dict(state)
-        else:
-            self._own_sampler()._load(state)
+        (adapter._load if (adapter := self._counting_adapter()) is not None else self._source.load_state_dict)(state)
         self._iterator = iter(())
 
-    def _own_sampler(self) -> Adapter:
-        if not isinstance(self._source, Adapter):
+    def _counting_adapter(self) -> Adapter | None:
+        """Our sampler, if it knows what came out of the source. Otherwise the source must keep a state itself."""
+        adapter = self._adapter()
+        if adapter is not None and (adapter is self._source or adapter._counts_deliveries):
+            return adapter
+        if not hasattr(self._source, "state_dict"):
             raise TypeError(f"{self._source!r:.80} has no state; use an idxgen Loader or sampler")
-        return self._source
+        return None
 
     def _adapter(self) -> Adapter | None:
-        return next((layer for layer in _layers(self._source) if isinstance(layer, Adapter)), None)
+        return next((layer for layer in _layers(self._source) if isinstance(layer, Adapter) and layer._bound), None)
 
     def _choose_epoch(self) -> None:
         if (adapter := self._adapter()) is not None:
             adapter._advance()
             return
-        target = next((layer for layer in _layers(self._source) if hasattr(layer, "set_epoch")), None)
+        target = next((layer for layer in _layers(self._source) if _has_epochs(layer)), None)
         if target is None:
             return
         epoch = getattr(target, "epoch", self._epoch) or 0

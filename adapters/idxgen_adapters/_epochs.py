@@ -16,9 +16,11 @@ class Epochs:
     """Decides where each pass starts, and remembers how far the latest one came."""
 
     _needs_even_steps = False  # Where unequal steps can hang a job.
+    _counts_deliveries = False  # Whether its position is what left a loader, and not what entered it.
     _advances = False  # Whether each pass takes the next epoch on any number of ranks.
     _chosen: int | None = None  # The last set_epoch,
     _fresh = False  # and whether no pass has started since.
+    _chosen_at: Point | None = None  # Where an open pass stood then. If it has moved since, it is still in use.
     _loaded: Point | None = None
     _latest: Pass | None = None
     _attempts = 0  # Passes in a row over the latest epoch.
@@ -91,14 +93,21 @@ class Epochs:
         return self._form.count(self._plan, self._layout())
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._plan!r}, seed={self._seed})"
+        return f"{type(self).__name__}({self._plan!r}, seed={self._seed})" if self._bound else super().__repr__()
+
+    @property
+    def _bound(self) -> bool:
+        """False in a user's subclass that skips `__init__`."""
+        return hasattr(self, "_plan")
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the passes that follow."""
         self._chosen, self._fresh = integer(epoch, "epoch", 0, MAX_EPOCH), True
         latest = self._latest
-        if latest and latest.start.epoch != self._chosen and not latest.exhausted and self._plan.needs_epoch:
-            latest.stop()
+        if latest and not latest.over:
+            self._chosen_at = latest.point()
+            if latest.start.epoch != self._chosen and self._plan.needs_epoch:
+                latest.stop()
 
     def _upcoming(self, advance: bool, alone: bool) -> Point:
         """Where the next pass starts. With `advance`, a set epoch counts only once."""
@@ -136,15 +145,21 @@ class Epochs:
 
     def _advance(self) -> None:
         """Choose the next epoch as an endless loop does, on any number of ranks."""
-        self.set_epoch(self._upcoming(advance=True, alone=True).epoch)
+        if self._latest is not None:  # A first pass knows its epoch, perhaps from a state that has yet to arrive.
+            self._chosen, self._fresh = self._upcoming(advance=True, alone=True).epoch, True
 
     def _point(self) -> Point:
+        """Where the run stands."""
         chosen, latest = self._chosen if self._fresh else None, self._latest
         if self._loaded is not None:
             return self._loaded if chosen is None or chosen <= self._loaded.epoch else Point(chosen)
-        if latest is not None and (chosen is None or (chosen == latest.start.epoch and not latest.finished)):
-            return latest.point()
-        return Point(chosen or 0)
+        if latest is None or chosen is None:
+            return latest.point() if latest else Point(chosen or 0)
+        in_use = chosen == latest.start.epoch and not latest.over and latest.point() != self._chosen_at
+        return latest.point() if in_use else Point(chosen)
+
+    def _state(self) -> dict[str, Any]:
+        return self._save(self._point())
 
     def _save(self, point: Point) -> dict[str, Any]:
         if not point.step_size:
@@ -155,10 +170,12 @@ class Epochs:
         return self._plan.layout(world_size=self.world_size).step * self._form.units_per_item
 
     def _load(self, state: Any) -> None:
-        point = _state.load(self._plan, self._seed, state)
+        self._check_point(point := _state.load(self._plan, self._seed, state))
+        self._loaded = point
+
+    def _check_point(self, point: Point) -> None:
         if point.partial and not (self._form.flattens and point.step_size == self._step_size()):
             raise ValueError(
                 "the state was saved in the middle of a flattened batch, so it loads only into a Sampler "
                 f"with the same step size, {point.step_size}"
             )
-        self._loaded = point

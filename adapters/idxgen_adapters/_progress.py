@@ -61,8 +61,13 @@ class Pass:
         return Point(self.start.epoch, position, self.step_size, partial)
 
     @property
+    def over(self) -> bool:
+        """Whether the position can no longer move. A loader's workers may hold batches after the iterator ends."""
+        return self.exhausted and self.delivered in (None, self.layout.units)
+
+    @property
     def finished(self) -> bool:
-        return (self.exhausted and self.delivered is None) or self.point().position == self.layout.total
+        return self.over or self.point().position == self.layout.total
 
     def stop(self) -> None:
         """Freeze the count, and empty the piece so that the iterator comes back to Python at once."""

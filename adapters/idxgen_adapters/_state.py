@@ -56,7 +56,9 @@ def load(plan: Plan, seed: int | None, state: Any) -> Point:
             f"and that of {plan!r} is {plan.fingerprint}"
         )
     if state["seed"] != _seed(plan, seed):
-        raise ValueError(f"the state was saved with seed={state['seed']}, but this sampler has seed={seed}")
+        raise ValueError(
+            f"the state was saved with seed={state['seed']}, but this sampler has seed={seed}; pass the saved one"
+        )
     if point.epoch > MAX_EPOCH or point.position > plan.layout().total:
         raise ValueError(f"the state is damaged: epoch {point.epoch}, position {point.position} is out of range")
     return point

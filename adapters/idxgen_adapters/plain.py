@@ -41,7 +41,7 @@ class Sampler(Adapter):
 
     def state_dict(self) -> dict[str, Any]:
         """Where the run stands, as a small JSON-safe dict that is the same on all ranks."""
-        return self._save(self._point())
+        return self._state()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Let the next pass go on from a state. One that does not fit raises ValueError and changes nothing."""

@@ -206,3 +206,17 @@ def test_cycle_iter():
     assert "".join(islice(CycleIter("abc", False, rank=1, world_size=2), 4)) == "bacb"
     with pytest.raises(ValueError, match="empty"):
         CycleIter([])
+
+
+def test_a_state_says_what_comes_next_after_set_epoch():
+    sampler = Sampler(PLAN, seed=0)
+    iterator = iter(sampler)
+    next(iterator)
+    sampler.set_epoch(0)
+    assert sampler.state_dict() == state_after(0)
+    next(iterator)
+    assert sampler.state_dict() == state_after(2)
+    endless = sampler.forever()
+    next(endless)
+    sampler.set_epoch(2)
+    assert endless.state_dict() == state_after(0, 2)

@@ -104,6 +104,13 @@ def check_skip_first_batches():
     prepared = accelerator().prepare(loader())
     assert listed([*skip_first_batches(prepared, 2), *prepared]) == planned(PLAN, 0, 1)[2:]
     own = loader()
+    prepared = accelerator().prepare(own)
+    own.set_epoch(2)
+    assert listed([*skip_first_batches(prepared, 1), *prepared, *prepared]) == planned(PLAN, 2, 3, 4)[1:]
+    endless = ForeverDataIterator(prepared)
+    next(endless)
+    assert endless.state_dict() == own.state_dict() and own.epoch == 5
+    own = loader()
     assert listed(skip_first_batches(own, 2)) == planned(PLAN, 0)[2:]
     with pytest.raises(RuntimeError, match="cannot count"):
         own.state_dict()

@@ -123,6 +123,13 @@ def check_bare_samplers():
     whole = [FLAT.indices(seed=0, epoch=epoch, **ranks.place()).tolist() for epoch in range(3)]
     assert fit(flat(), saver("bare")) == whole
     assert fit(flat(), checkpoint="bare/1.ckpt") == whole[1:]
+    fit(DataLoader(range(22), 6, sampler=Sampler(FLAT, seed=0)), saver("mid", every_n_train_steps=1))
+    for workers in (0, 1):
+        halves = DataLoader(range(22), 6, sampler=Sampler(FLAT, seed=0), num_workers=workers)
+        with pytest.raises(RuntimeError) as raised:
+            fit(halves, checkpoint="mid/3.ckpt")
+        # With workers, Lightning's teardown adds an error of its own.
+        assert "would be replayed" in str(raised.value.__context__ if workers else raised.value)
     batched = DataLoader(range(22), batch_sampler=BatchSampler(PLAN, seed=0))
     with pytest.raises(TypeError, match="use_distributed_sampler=False"):
         fit(batched)
@@ -147,7 +154,9 @@ def check_fabric_across_a_checkpoint():
         fabric.load("fabric.ckpt", {"loader": second})
         assert seen + listed([*second, *second]) == planned(PLAN, *range(4 if stop == 4 else 3))
     second.set_epoch(9)
-    assert listed([*second, *second]) == planned(PLAN, 9, 10)
+    if dist.get_rank() == 0:
+        next(iter(second))
+    assert listed([*second, *second]) == planned(PLAN, 9, 9)
 
 
 @pytest.fixture(scope="module")

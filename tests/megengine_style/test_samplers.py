@@ -187,3 +187,53 @@ def test_plan_sampler(name):
     for epoch in range(3):
         assert list(sampler) == listed(SMALL[name].shard(epoch=epoch, **place))
     assert len(sampler) == len(list(sampler)) and isinstance(sampler, MapSampler)
+
+
+def test_a_subclass_with_its_own_iter_still_gets_new_epochs():
+    class OwnIter(RandomSampler):
+        def __iter__(self):
+            yield from self.batch()
+
+    own, usual = OwnIter(range(9), 3, seed=0), RandomSampler(range(9), 3, seed=0)
+    assert [*own, *own, *islice(Infinite(own), 6)] == list(islice(Infinite(usual), 12))
+    with pytest.raises(ValueError, match="own __iter__"):
+        Infinite(own).load_state_dict(iter(usual).state_dict())
+
+
+def test_subclasses_as_upstream_allows_them():
+    class Grouped(MapSampler):
+        def __init__(self):
+            super().__init__(range(8), 2)
+            self.rng, self.epoch, self.seed = np.random.RandomState(0), 7, 3
+
+        def batch(self):
+            return ([self.epoch, row] for row in range(5))
+
+        def __len__(self):
+            raise NotImplementedError
+
+    class Bare(MapSampler):
+        def __init__(self):
+            pass
+
+        def batch(self):
+            return iter([[1], [2]])
+
+    assert list(islice(Infinite(Bare()), 3)) == [[1], [2], [1]]
+    endless = Infinite(Grouped())
+    assert list(islice(endless, 4)) == [[7, row] for row in range(4)]
+    with pytest.raises(RuntimeError, match="more batches than its length"):
+        endless.state_dict()
+    assert next(endless) == [7, 4] and endless.state_dict()["position"] == 8
+
+
+def test_changed_attributes_take_effect_or_are_refused():
+    sampler = ReplacementSampler(range(4), 4)
+    sampler.weights = [0, 0, 0, 1]
+    assert list(sampler) == [[3] * 4]
+    sampler = SequentialSampler(range(8), 2)
+    sampler.indices = [5, 6, 7]
+    assert len(sampler) == 2 and list(sampler) == [[5, 6], [7]]
+    sampler.num_samples = 1
+    with pytest.raises(ValueError, match="num_samples"):
+        list(sampler)

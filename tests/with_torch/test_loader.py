@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import idxgen as ig
-from idxgen_adapters.torch import BatchSampler, Loader, Sampler
+from idxgen_adapters.torch import BatchSampler, ForeverDataIterator, Loader, Sampler
 
 pytestmark = pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
 FLAT = ig.shuffled(64)
@@ -193,3 +193,34 @@ def test_places_lt(real_data):
     plan, dataset = ig.balanced(labels), torch.from_numpy(labels)
     loaders = [Loader(dataset, plan, 256, seed=0, rank=r, world_size=4, tail="exact", num_workers=2) for r in range(4)]
     assert set(np.bincount(joined(batch for loader in loaders for batch in loader))) == {171}
+
+
+def test_the_usual_attributes_of_a_data_loader():
+    loader = Loader(range(64), FLAT.batch(5), seed=0, drop_last=True)
+    assert (len(loader.sampler), len(loader.batch_sampler), loader.batch_size, loader.drop_last) == (60, 12, 5, True)
+    loader.sampler.set_epoch(2)
+    assert list(loader.sampler) == joined(loader) == epoch(2, FLAT)[:60]
+
+
+def test_two_open_iterators():
+    loader = Loader(range(64), PLAN, seed=0)
+    first, second = ForeverDataIterator(loader), ForeverDataIterator(loader)
+    pairs = [listed([next(first), next(second)]) for _ in range(3)]
+    assert pairs == [list(pair) for pair in zip(epoch(0), epoch(1), strict=True)][:3]
+    next(first)
+    assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (0, 16)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_torchdata_after_a_dropped_batch_and_under_forever(workers):
+    def build():
+        return StatefulDataLoader(range(64), 5, drop_last=True, sampler=Sampler(FLAT, seed=0), num_workers=workers)
+
+    first, second = build(), build()
+    list(first)
+    second.load_state_dict(first.state_dict())
+    assert joined(second) == epoch(1, FLAT)[:60]
+    first, second = ForeverDataIterator(build()), ForeverDataIterator(build())
+    list(islice(first, 15))
+    second.load_state_dict(first.state_dict())
+    assert listed(islice(second, 20)) == listed(islice(first, 20))

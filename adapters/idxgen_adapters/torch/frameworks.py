@@ -123,5 +123,14 @@ def lightning_batches_done(fit_loop: Any) -> int:
     return fit_loop.epoch_loop.batch_progress.current.ready
 
 
+def lightning_is_mid_epoch(fit_loop: Any) -> bool:
+    epochs = fit_loop.epoch_progress.total
+    return (
+        fit_loop.restarting
+        and epochs.started > epochs.processed
+        and not fit_loop.epoch_loop.batch_progress.is_last_batch
+    )
+
+
 def lightning_world_size(fit_loop: Any) -> int:
     return (fit_loop.trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)

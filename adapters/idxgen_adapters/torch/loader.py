@@ -5,11 +5,12 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
-from torch.utils.data import DataLoader, IterableDataset, default_convert
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, default_convert
 
 import idxgen
 from idxgen.inputs.arguments import flag
 from idxgen.layout import Tail
+from idxgen.plan import Runs
 
 from .._progress import Pass
 from . import frameworks
@@ -23,6 +24,7 @@ class _LoaderBatches(BatchSampler):
     Accelerate takes every world_size-th batch, so it is shown each of this rank's batches that many times.
     """
 
+    _counts_deliveries = True
     in_order = True
     unbatched = False
     _counted = True  # Whether someone counts the latest pass's delivered batches.
@@ -54,10 +56,7 @@ class _LoaderBatches(BatchSampler):
             )
 
     def _begin(self, advance: bool = False, alone: bool = True) -> Pass:
-        above, loaded = frameworks.callers(), self._loaded
-        if above.fit_loop is not None and loaded is not None:
-            _check_lightning(loaded.step_size, self._step_size(), frameworks.lightning_batches_done(above.fit_loop))
-        current = super()._begin(advance, alone)
+        above, current = frameworks.callers(), super()._begin(advance, alone)
         current.delivered, self._counted = above.skipped, above.prepared is not None
         if above.skipped and current.start.position:
             raise RuntimeError("a loaded state already skips the batches that were seen; drop skip_first_batches")
@@ -74,13 +73,13 @@ class _LoaderBatches(BatchSampler):
         return len(self._plan.shard_of(rest, self._seed, current.start.epoch).indices())
 
     def __len__(self) -> int:
-        return super().__len__() * (frameworks.callers().place or (0, 1))[1]
+        return super().__len__() * _copies()
 
     def __iter__(self) -> Any:
-        batches, copies = super().__iter__(), (frameworks.callers().place or (0, 1))[1]
+        batches, copies = super().__iter__(), _copies()
         return batches if copies == 1 else chain.from_iterable(map(repeat, batches, repeat(copies)))
 
-    def save_delivered(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         point, latest = self._point(), self._latest
         if self._loaded is None and latest is not None and point.step_size:
             if not self._counted:
@@ -96,14 +95,35 @@ def _deliver(current: Pass) -> None:
     current.delivered = (current.delivered or 0) + 1
 
 
-def _check_lightning(saved_step: int, step: int, batches_done: int) -> None:
-    """Lightning ends the epoch when its own batch counter reaches `len`."""
-    if batches_done and saved_step != step:
-        raise RuntimeError(
-            f"the checkpoint is {batches_done} batches into an epoch at a step size of {saved_step}, and Lightning "
-            f"would miscount the rest at {step}. Resume with the same world size * batch size, or from a "
-            "checkpoint saved at an epoch's end"
-        )
+def _copies() -> int:
+    place = frameworks.callers().place
+    return place[1] if place else 1
+
+
+class _LoaderIndices(DistributedSampler[int]):
+    """A Loader's `.sampler`: this rank's indices in the current epoch. Its type keeps Lightning from replacing it."""
+
+    def __init__(self, source: _LoaderBatches) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._source, name)
+
+    def __len__(self) -> int:
+        count = self._source.plan.count_indices(self._source._layout())
+        if count is None:
+            raise TypeError(f"with {self._source.plan!r}, a rank's number of indices varies by epoch")
+        return count
+
+    def __iter__(self) -> Iterator[int]:
+        source = self._source
+        chunks = source.plan.shard_of(source._layout(), source.seed, source.epoch).chunks()
+        return chain.from_iterable(indices.tolist() for indices, _ in chunks)
+
+    def set_epoch(self, epoch: int) -> None:
+        self._source.set_epoch(epoch)
 
 
 class _Deliveries:
@@ -131,6 +151,7 @@ class _Deliveries:
             if self._pass is None:
                 self._pass, self._source._counted = self._source._latest, True
         self._pass.delivered = self._asked  # type: ignore[union-attr]
+        self._source._latest = self._pass  # Of two open iterators, the state follows the one in use.
         return batch
 
 
@@ -204,14 +225,11 @@ class Loader(DataLoader[Any]):
         super().__init__(dataset, batch_sampler=source if wrapper is None else wrapper, **options)
         source.in_order = self.in_order or self.num_workers < 2
         self.plan, self._source = plan, source
-        # torch forbids setting these two in the usual way.
-        vars(self).update(sampler=source, batch_size=batch_size if isinstance(plan, idxgen.FlatPlan) else None)
+        size = source.plan._size if isinstance(source.plan, Runs) and not source.unbatched else None
+        # torch forbids setting these in the usual way.
+        vars(self).update(sampler=_LoaderIndices(source), batch_size=size, drop_last=source._tail == "drop")
         # Fabric's wrapper copies attributes but not methods. Bound to self, they would keep its workers alive.
-        shortcuts = {
-            "set_epoch": source.set_epoch,
-            "state_dict": source.save_delivered,
-            "load_state_dict": source._load,
-        }
+        shortcuts = {"set_epoch": source.set_epoch, "state_dict": source._state, "load_state_dict": source._load}
         for name, shortcut in shortcuts.items():
             if getattr(type(self), name) is getattr(Loader, name):
                 vars(self)[name] = shortcut
@@ -230,7 +248,7 @@ class Loader(DataLoader[Any]):
 
     def state_dict(self) -> dict[str, Any]:
         """Where the run stands, counting delivered batches only. It is JSON-safe and the same on all ranks."""
-        return self._source.save_delivered()
+        return self._source._state()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Let the next pass go on from a state. One that does not fit raises ValueError and changes nothing."""

@@ -12,6 +12,7 @@ from idxgen.layout import Tail
 from .._adapter import Adapter
 from .._forms import Flattened, Form, Lists, require_batches
 from .._progress import Pass
+from .._state import Point
 from . import frameworks
 from .frameworks import Callers
 
@@ -67,14 +68,17 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
         if above is frameworks.NOBODY:
             return Adapter._begin(self, advance, alone)
         if above.discarded:
+            if self._loaded is not None:  # torchdata knows that the pass was over, even if it dropped a last batch.
+                self._loaded = Point(self._loaded.epoch, self._layout().total, self._loaded.step_size)
             return Adapter._begin(copy.copy(self), advance=True)
         frameworks.check_accelerate(above)
         self._check_sharding(above)
         if above.prepared is not None:
             advance = self._follow_accelerate(frameworks.counter_of(above.prepared))
-        if above.fit_loop is not None and not self._fresh:  # With workers, Lightning fetches before set_epoch.
-            Adapter.set_epoch(self, frameworks.lightning_epoch(above.fit_loop))
-        current = super()._begin(advance or above.fabric, above.place in (None, (0, 1)))
+        if above.fit_loop is not None:
+            self._follow_lightning(above.fit_loop)
+        advance = advance or (above.fabric and self._chosen is None)
+        current = super()._begin(advance, above.place in (None, (0, 1)))
         if above.prepared is not None:
             frameworks.follow(above.prepared, current.start.epoch)
         return current
@@ -94,14 +98,33 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
                 )
 
     def _follow_accelerate(self, counter: int) -> bool:
-        """Whether this pass is in a new epoch. Accelerate's counter moves only after a whole pass."""
+        """Whether this pass is in a new epoch. Accelerate's counter moves on only after a whole pass."""
         latest = self._latest
-        moved = counter - (latest.start.epoch if latest else 0)
-        if not self._fresh and moved and (latest is None or moved != 1):  # A set_epoch that a wrapper swallowed.
+        after_a_whole_pass = latest.start.epoch + 1 if latest else 0
+        if counter > after_a_whole_pass and not self._fresh:  # skip_first_batches has swallowed a set_epoch.
             Adapter.set_epoch(self, counter)
+        if self._loaded is not None or latest is None:
+            return self._loaded is not None
+        # The pass may have run through another wrapper. One of a single step may have been a peek.
+        return counter == after_a_whole_pass or (latest.finished and latest.layout.units > 1)
+
+    def _follow_lightning(self, fit_loop: Any) -> None:
+        if not self._fresh:  # With workers, Lightning fetches before set_epoch.
+            Adapter.set_epoch(self, frameworks.lightning_epoch(fit_loop))
+        done = frameworks.lightning_batches_done(fit_loop)
         if self._loaded is not None:
-            return True
-        return latest is not None and (moved == 1 or (latest.finished and latest.layout.units > 1))
+            if done and self._counts_deliveries and self._loaded.step_size != self._step_size():
+                raise RuntimeError(
+                    f"the checkpoint is {done} batches into an epoch at a step size of {self._loaded.step_size}, and "
+                    f"Lightning would miscount the rest at {self._step_size()}. Resume with the same world size * "
+                    "batch size, or from a checkpoint saved at an epoch's end"
+                )
+        elif done and self._latest is None and frameworks.lightning_is_mid_epoch(fit_loop):
+            raise RuntimeError(
+                f"the checkpoint is {done} batches into an epoch and has no state for this sampler, so they would be "
+                "replayed. Resume from a checkpoint saved at an epoch's end; Loader(dataset, sampler.plan, seed=...) "
+                "puts its state in every checkpoint"
+            )
 
 
 class Sampler(_TorchAdapter):

@@ -1,0 +1,161 @@
+"""Any plan as a MegEngine sampler, and drop-ins for MegEngine's own."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import idxgen
+from idxgen.inputs.arguments import integer, rank_in_world
+from idxgen.inputs.columns import is_column, same_length
+from idxgen.layout import Tail
+
+from .._adapter import Adapter
+from .._endless import Endless
+from .._forms import Lists, require_batches
+from .base import Planned, Sampler, checked, place, runs
+
+
+class PlanSampler(Adapter, Sampler):
+    """Any batch plan as a MapSampler. Its batches are the plan's, so it has no steps to override.
+
+    >>> list(PlanSampler(idxgen.sequential(5).batch(2)))
+    [[0, 1], [2, 3], [4]]
+    """
+
+    _advances = _needs_even_steps = True
+    batch_size = None  # MegEngine's workers read it.
+
+    def __init__(
+        self,
+        plan: idxgen.BatchPlan,
+        *,
+        seed: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        tail: Tail | None = None,
+    ) -> None:
+        super().__init__(require_batches(plan), Lists(), seed, *place(rank, world_size), tail)
+        self._layout()
+
+    def batch(self) -> Iterator[list[int]]:
+        """The next pass."""
+        return iter(self)
+
+
+def _on_indices(strategy: Any, indices: Any, size: int) -> idxgen.FlatPlan:
+    if indices is None:
+        return strategy(size)
+    if not is_column(indices):
+        raise ValueError(f"indices must be a list or an array, got {indices!r:.80}")
+    return strategy(len(indices)).over(indices, dataset_size=size)
+
+
+class SequentialSampler(Planned):
+    """The dataset, or `indices`, in order."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        drop_last: bool = False,
+        indices: Any = None,
+        world_size: int | None = None,
+        rank: int | None = None,
+        *,
+        seed: int = 0,
+    ) -> None:
+        self.indices = indices
+        super().__init__(dataset, batch_size, drop_last, None, world_size, rank, seed)
+
+    def _build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
+        return _on_indices(idxgen.sequential, self.indices, len(self.dataset))
+
+
+class RandomSampler(Planned):
+    """The dataset, or `indices`, in a fresh order each pass. No seed means a random one, or 0 on several ranks."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        drop_last: bool = False,
+        indices: Any = None,
+        world_size: int | None = None,
+        rank: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.indices = indices
+        super().__init__(dataset, batch_size, drop_last, None, world_size, rank, seed)
+
+    def _build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
+        return _on_indices(idxgen.shuffled, self.indices, len(self.dataset))
+
+
+class ReplacementSampler(Planned):
+    """Independent draws, by `weights` if given. `num_samples` is rounded up to a multiple of the world size."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int = 1,
+        drop_last: bool = False,
+        num_samples: int | None = None,
+        weights: Any = None,
+        world_size: int | None = None,
+        rank: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.weights = weights
+        super().__init__(dataset, batch_size, drop_last, num_samples, world_size, rank, seed)
+
+    def _build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
+        draws = -(-(total or len(self.dataset)) // world_size) * world_size
+        if self.weights is None:
+            return idxgen.uniform(len(self.dataset), num_samples=draws)
+        plan = idxgen.weighted(self.weights, num_samples=draws)
+        same_length(len(self.dataset), "the dataset", plan.reach, "weights")
+        return plan
+
+
+class StreamSampler(Sampler):
+    """Endless batches that count from zero. Ranks take turns only if `rank` and `world_size` are given.
+
+    A stream dataset is read by count and not by index, and is sharded by the dataset itself.
+    """
+
+    def __init__(self, batch_size: int = 1, *, seed: int = 0, rank: int = 0, world_size: int = 1) -> None:
+        self.batch_size = checked(integer, batch_size, "batch_size", 1)
+        self.rank, self.world_size = rank_in_world(rank, world_size)
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        return iter(self.batch())
+
+    def sample(self) -> Any:
+        return count(self.rank, self.world_size)
+
+    def batch(self) -> Iterator[list[Any]]:
+        return runs(self.sample(), self.batch_size, drop_last=True)
+
+
+class Infinite(Endless, Sampler):
+    """Pass after pass over a sampler, each in the next epoch. Other attributes are the sampler's."""
+
+    def __init__(self, sampler: Any) -> None:
+        with suppress(TypeError, NotImplementedError, AttributeError):  # Not every sampler knows its length.
+            if len(sampler) == 0:
+                raise ValueError(f"cannot repeat {sampler!r:.80} forever: it is empty")
+        super().__init__(sampler)
+        self.sampler = sampler
+
+    def __len__(self) -> int:
+        return sys.maxsize
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "sampler":
+            raise AttributeError(name)
+        return getattr(self.sampler, name)
+
+    def sample(self) -> Any:
+        raise NotImplementedError("an Infinite sampler has no list of samples")
