@@ -57,6 +57,7 @@ def audit(
         raise TypeError(f"plan must be an idxgen plan, got {plan!r:.80}")
     epochs, world_size = (integer(epochs, "epochs", 1, MAX_EPOCH), integer(world_size, "world_size", 1, MAX_RANKS))
     integer(epochs * world_size, "epochs * world_size", 1, MAX_SHARDS)
+    seed, _ = plan._checked(seed, 0)
     rows, groups = _rows_and_groups(plan, labels)
     layouts = [plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size)]
     total = integer(epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES)

@@ -11,6 +11,8 @@ from .kernels.words import Ints
 
 Tail: TypeAlias = Literal["pad", "exact", "drop"]
 
+_SHORT = 512  # A share this short keeps its positions, as calling a kernel for them would show in each epoch.
+
 
 def check_tail(tail: Any) -> Tail:
     if not isinstance(tail, str) or tail not in ("pad", "exact", "drop"):
@@ -28,10 +30,7 @@ class Layout:
         even: whether every rank has the same number of units.
     """
 
-    __slots__ = (
-        *("even", "first", "full_steps", "padding", "run", "size"),
-        *("start", "step", "tail_runs", "total", "units"),
-    )
+    _kept: Ints | None = None
 
     def __init__(self, total: int, run: int, rank: int, world_size: int, tail: Tail, start: int = 0) -> None:
         self.total, self.run, self.start, self.first = total, run, start, start + rank * run
@@ -71,11 +70,15 @@ class Layout:
             regular += size
 
     def positions(self, skip: int, count: int) -> Ints:
+        if count == self.size and self._kept is not None:
+            return self._kept.copy()
         out = np.empty(count, np.int64)
         if 0 < count <= self.full_steps * self.run - skip:
             fill_runs(self.first, self.step, self.run, skip, out)
         elif count:
             self.fill(skip, out)
+        if count == self.size <= _SHORT:
+            self._kept = out.copy()
         return out
 
     def offset(self, unit: int) -> int:

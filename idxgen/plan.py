@@ -91,14 +91,16 @@ class Plan(ABC):
         tail = self._default_tail if tail is None else check_tail(tail)
         return Layout(total, run, *rank_in_world(rank, world_size), tail, integer(start, "start", 0, total))
 
-    def shard_of(self, layout: Layout, seed: int | None, epoch: int | None) -> Shard[Any]:
-        """`shard`, for callers that keep this plan's `layout` from epoch to epoch."""
+    def _checked(self, seed: int | None, epoch: int | None) -> tuple[int, int]:
         if (seed is None and self._needs_seed) or (epoch is None and self._needs_epoch):
             name = "seed" if seed is None and self._needs_seed else "epoch"
             raise TypeError(f"{self._name} depends on the {name}, so {name}= is required")
         seed = 0 if seed is None else integer(seed, "seed", 0, MAX_SEED)
-        epoch = 0 if epoch is None else integer(epoch, "epoch", 0, MAX_EPOCH)
-        return self._shard(layout, seed - 2**64 if seed >> 63 else seed, epoch)
+        return seed, 0 if epoch is None else integer(epoch, "epoch", 0, MAX_EPOCH)
+
+    def shard_of(self, layout: Layout, seed: int | None, epoch: int) -> Shard[Any]:
+        """`shard`, for callers that keep this plan's `layout` from epoch to epoch and have checked the rest."""
+        return self._shard(layout, 0 if not seed else seed - 2**64 if seed >> 63 else seed, epoch)
 
     def shard(
         self,
@@ -119,7 +121,8 @@ class Plan(ABC):
         >>> list(idxgen.sequential(5).shard(rank=1, world_size=2, tail="pad"))
         [1, 3, 0]
         """
-        return self.shard_of(self.layout(rank=rank, world_size=world_size, tail=tail, start=start), seed, epoch)
+        layout = self.layout(rank=rank, world_size=world_size, tail=tail, start=start)
+        return self.shard_of(layout, *self._checked(seed, epoch))
 
     def indices(
         self,
@@ -131,7 +134,7 @@ class Plan(ABC):
         tail: Tail | None = None,
     ) -> Ints:
         """One rank's share of an epoch as an int64 array: short for `shard(...).indices()`."""
-        return self.shard_of(self.layout(rank=rank, world_size=world_size, tail=tail), seed, epoch).indices()
+        return self.shard(seed=seed, epoch=epoch, rank=rank, world_size=world_size, tail=tail).indices()
 
     def count_indices(self, layout: Layout) -> int | None:
         """How many indices a rank gets, or None if that could vary by epoch."""
