@@ -1,6 +1,7 @@
 """Fast, sharded, resumable index generation for training loops."""
 
-from .audit import Audit, audit
+from .auditing.counting import audit
+from .auditing.report import Audit
 from .groups import Groups
 from .layout import scatter
 from .plan import BatchPlan, FlatPlan, Plan

@@ -25,7 +25,7 @@ class Plan(ABC):
     """An immutable recipe for epochs: a pure function from (seed, epoch, position) to indices.
 
     A strategy subclasses `FlatPlan` or `BatchPlan`, sets the fields below, and writes `_open` and
-    `_identity`. Its reader gets the seed as a signed 64-bit word, and 0 for what it does not need.
+    `_identity`. Its reader gets the seed as a signed 64-bit word.
     """
 
     _name: str
@@ -100,7 +100,8 @@ class Plan(ABC):
 
     def shard_of(self, layout: Layout, seed: int | None, epoch: int) -> Shard[Any]:
         """`shard`, for callers that keep this plan's `layout` from epoch to epoch and have checked the rest."""
-        return self._shard(layout, 0 if not seed else seed - 2**64 if seed >> 63 else seed, epoch)
+        seed = seed or 0
+        return self._shard(layout, seed - 2**64 if seed >> 63 else seed, epoch)
 
     def shard(
         self,

@@ -120,10 +120,8 @@ class FlatShard(_PositionShard):
     def _slice(self, units: range) -> Ints:
         if units.step == 1 or len(units) < 2:
             return self._read(units.start, units.start + len(units))
-        layout = self.layout
-        out = (
-            layout.first + (units.start + np.arange(len(units), dtype=np.int64) * units.step) * layout.step
-        ) % layout.total
+        steps = units.start + np.arange(len(units), dtype=np.int64) * units.step
+        out = (self.layout.first + steps * self.layout.step) % self.layout.total
         self._opened()(out)
         return out
 

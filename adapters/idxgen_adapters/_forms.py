@@ -13,6 +13,9 @@ from idxgen.shard import Batches, spans, split
 # Items to hand out and, if they are flattened batches, the offsets of those.
 Piece: TypeAlias = tuple[MutableSequence[Any], Sequence[int] | None]
 
+_MOST_LISTS = 256  # More new lists at once would set off the garbage collector.
+_INTS_AT_ONCE = 2048  # About as many as stay in the first cache until they are freed.
+
 
 def require_batches(plan: Plan) -> Plan:
     if isinstance(plan, FlatPlan):
@@ -20,12 +23,16 @@ def require_batches(plan: Plan) -> Plan:
     return plan
 
 
-def as_lists(batches: Batches) -> list[list[int]]:
+def as_lists(batches: Batches) -> Iterator[Piece]:
     indices, offsets = batches
-    if isinstance(offsets, range):
-        return indices.reshape(-1, offsets.step).tolist()
-    flat = indices.tolist()
-    return [flat[start:end] for start, end in pairwise(offsets.tolist())]
+    count = min(_INTS_AT_ONCE * len(offsets) // (len(indices) + 1) + 1, _MOST_LISTS)
+    for first in range(0, len(offsets) - 1, count):
+        part = offsets[first : first + count + 1]
+        if isinstance(part, range):
+            yield indices[part[0] : part[-1]].reshape(-1, part.step).tolist(), None
+        else:
+            flat = indices[part[0] : part[-1]].tolist()
+            yield [flat[start:end] for start, end in pairwise((part - part[0]).tolist())], None
 
 
 class Form:
@@ -49,7 +56,7 @@ class Form:
 class Lists(Form):
     def pieces(self, shard: Shard[Any]) -> Iterator[Piece]:
         for chunk in shard.chunks():
-            yield as_lists(chunk), None
+            yield from as_lists(chunk)
 
 
 class Arrays(Form):
@@ -94,5 +101,6 @@ class Regrouped(Form):
         for first, last in spans(-(-end // size), max(CHUNK // size, 1)):
             indices = shard[first * size : min(last * size, end)]
             full = len(indices) - len(indices) % size
-            batches = indices[:full].reshape(-1, size).tolist() if full else []
-            yield ([*batches, indices[full:].tolist()] if full < len(indices) else batches), None
+            yield from as_lists((indices, range(0, full + 1, size)))
+            if full < len(indices):
+                yield [indices[full:].tolist()], None

@@ -63,7 +63,7 @@ class Pass:
     @property
     def over(self) -> bool:
         """Whether the position can no longer move. A loader's workers may hold batches after the iterator ends."""
-        return self.exhausted and self.delivered in (None, self.layout.units)
+        return self.exhausted and (self.delivered is None or self.delivered >= self.layout.units)
 
     @property
     def finished(self) -> bool:

@@ -100,7 +100,7 @@ class MapSampler(Adapter, Sampler):
     _advances = _needs_even_steps = True
     _stepping = False  # Whether a pass is calling the steps, and not the user.
     _built_from: tuple[Any, ...] = ()
-    # Plain attributes, as upstream. A change takes effect at the next pass.
+    # Plain attributes, as in MegEngine. A change takes effect at the next pass.
     seed: Any = None
     rank: Any = 0
     world_size: Any = 1

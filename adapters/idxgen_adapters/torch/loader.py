@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, repeat
 from typing import Any
 
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, default_convert
+from torch.utils.data import DataLoader, IterableDataset, default_convert
 
 import idxgen
 from idxgen.inputs.arguments import flag
@@ -13,123 +12,13 @@ from idxgen.layout import Tail
 from idxgen.plan import Runs
 
 from .._progress import Pass
-from . import frameworks
-from .frameworks import Callers
-from .samplers import BatchSampler
-
-
-class _LoaderBatches(BatchSampler):
-    """A Loader's batch sampler, which is all that Accelerate keeps when it rebuilds the loader.
-
-    Accelerate takes every world_size-th batch, so it is shown each of this rank's batches that many times.
-    """
-
-    _counts_deliveries = True
-    in_order = True
-    unbatched = False
-    _counted = True  # Whether someone counts the latest pass's delivered batches.
-
-    def __init__(self, plan: idxgen.Plan, **options: Any) -> None:
-        super().__init__(plan, **options)
-        self.origin = self  # Lightning's wrapper for prediction copies attributes, and so leads back here.
-
-    @property
-    def batch_size(self) -> int:
-        frameworks.check_accelerate(frameworks.callers())  # Asked for by split_batches=True.
-        raise AttributeError("batch_size")
-
-    def _default_place(self) -> tuple[int, int]:
-        place = frameworks.callers().place
-        return super()._default_place() if place is None or self._process_group is not None else place
-
-    def _choose_tail(self) -> Tail | None:
-        # Accelerate gathers equal shapes only, and takes the padding off again in gather_for_metrics.
-        return "pad" if self._tail is None and frameworks.callers().place else self._tail
-
-    def _check_sharding(self, above: Callers) -> None:
-        if above.place is None:
-            super()._check_sharding(above)
-        elif above.place != self._place():
-            raise RuntimeError(
-                f"Accelerate makes this process rank {above.place[0]} of {above.place[1]}, but the Loader was told "
-                f"rank {self.rank} of {self.world_size}. Leave out rank, world_size and process_group"
-            )
-
-    def _begin(self, advance: bool = False, alone: bool = True) -> Pass:
-        above, current = frameworks.callers(), super()._begin(advance, alone)
-        current.delivered, self._counted = above.skipped, above.prepared is not None
-        if above.skipped and current.start.position:
-            raise RuntimeError("a loaded state already skips the batches that were seen; drop skip_first_batches")
-        if above.prepared is not None:
-            frameworks.report_to(above.prepared, self._real_in_last_step(current), partial(_deliver, current))
-        return current
-
-    def _real_in_last_step(self, current: Pass) -> int:
-        """How many indices of a padded last step are not padding, or 0 without such a step."""
-        layout = current.layout
-        if not layout.tail_runs or self._choose_tail() != "pad":
-            return 0
-        rest = self._plan.layout(start=layout.start + layout.full_steps * layout.step, tail="exact")
-        return len(self._plan.shard_of(rest, self._seed, current.start.epoch).indices())
-
-    def __len__(self) -> int:
-        return super().__len__() * _copies()
-
-    def __iter__(self) -> Any:
-        batches, copies = super().__iter__(), _copies()
-        return batches if copies == 1 else chain.from_iterable(map(repeat, batches, repeat(copies)))
-
-    def _state(self) -> dict[str, Any]:
-        point, latest = self._point(), self._latest
-        if self._loaded is None and latest is not None and point.step_size:
-            if not self._counted:
-                raise RuntimeError("another DataLoader is reading this Loader's batches, so it cannot count them")
-            if not self.in_order and latest.start.position < point.position < latest.layout.total:
-                raise RuntimeError(
-                    "with in_order=False no position tells which batches arrived; save at an epoch's end"
-                )
-        return self._save(point)
-
-
-def _deliver(current: Pass) -> None:
-    current.delivered = (current.delivered or 0) + 1
-
-
-def _copies() -> int:
-    place = frameworks.callers().place
-    return place[1] if place else 1
-
-
-class _LoaderIndices(DistributedSampler[int]):
-    """A Loader's `.sampler`: this rank's indices in the current epoch. Its type keeps Lightning from replacing it."""
-
-    def __init__(self, source: _LoaderBatches) -> None:
-        self._source = source
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._source, name)
-
-    def __len__(self) -> int:
-        count = self._source.plan.count_indices(self._source._layout())
-        if count is None:
-            raise TypeError(f"with {self._source.plan!r}, a rank's number of indices varies by epoch")
-        return count
-
-    def __iter__(self) -> Iterator[int]:
-        source = self._source
-        chunks = source.plan.shard_of(source._layout(), source.seed, source.epoch).chunks()
-        return chain.from_iterable(indices.tolist() for indices, _ in chunks)
-
-    def set_epoch(self, epoch: int) -> None:
-        self._source.set_epoch(epoch)
+from .loader_samplers import LoaderBatches, LoaderIndices
 
 
 class _Deliveries:
     """Starts torch's iterator at the first `next`, and counts what comes out of it."""
 
-    def __init__(self, open_batches: Callable[[], Iterator[Any]], source: _LoaderBatches) -> None:
+    def __init__(self, open_batches: Callable[[], Iterator[Any]], source: LoaderBatches) -> None:
         self._open, self._source = open_batches, source
         self._batches: Iterator[Any] | None = None
         self._pass: Pass | None = None
@@ -210,7 +99,7 @@ class Loader(DataLoader[Any]):
                 raise ValueError(f"drop_last=True means tail='drop', but tail={tail!r} was given too")
             if isinstance(plan, idxgen.BatchPlan) and batch_size not in (1, None):
                 raise ValueError(f"{plan!r} has its batches already, so leave out batch_size={batch_size}")
-            source = _LoaderBatches(
+            source = LoaderBatches(
                 plan.batch(1 if batch_size is None else batch_size) if isinstance(plan, idxgen.FlatPlan) else plan,
                 seed=seed,
                 rank=rank,
@@ -227,7 +116,7 @@ class Loader(DataLoader[Any]):
         self.plan, self._source = plan, source
         size = source.plan._size if isinstance(source.plan, Runs) and not source.unbatched else None
         # torch forbids setting these in the usual way.
-        vars(self).update(sampler=_LoaderIndices(source), batch_size=size, drop_last=source._tail == "drop")
+        vars(self).update(sampler=LoaderIndices(source), batch_size=size, drop_last=source._tail == "drop")
         # Fabric's wrapper copies attributes but not methods. Bound to self, they would keep its workers alive.
         shortcuts = {"set_epoch": source.set_epoch, "state_dict": source._state, "load_state_dict": source._load}
         for name, shortcut in shortcuts.items():
@@ -256,4 +145,4 @@ class Loader(DataLoader[Any]):
 
 
 def _wraps_ours(batch_sampler: Any) -> bool:
-    return batch_sampler is None or isinstance(getattr(batch_sampler, "origin", None), _LoaderBatches)
+    return batch_sampler is None or isinstance(getattr(batch_sampler, "origin", None), LoaderBatches)

@@ -1,4 +1,4 @@
-"""The result of an audit, as numbers, text, HTML and a chart."""
+"""The result of an audit, as numbers, text and HTML."""
 
 import html
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .groups import Groups
-from .inputs.containers import Column
-from .kernels.words import ABSENT, Floats, Ints
+from ..groups import Groups
+from ..inputs.containers import Column
+from ..kernels.words import ABSENT, Floats, Ints
+from .chart import draw
+from .formats import percent, short_name
 
 _SHOWN = 5  # Rows shown from each end of a long table.
-_NAMED = 20  # The most classes that a chart names.
-_DATA_COLOUR, _SAMPLE_COLOUR = "#8a8f98", "#1f6fd0"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -88,10 +88,10 @@ class Audit:
             return []
         rows = [
             [
-                _short_name(self.classes[number]),
+                short_name(self.classes[number]),
                 f"{self.class_sizes[number]:,}",
-                _percent(self.data_shares[number]),
-                _percent(self.sample_shares[number]),
+                percent(self.data_shares[number]),
+                percent(self.sample_shares[number]),
                 f"{self.class_reached[number]:.1%}",
                 f"{self.class_repeats[number]:,}",
             ]
@@ -121,49 +121,10 @@ class Audit:
 
     def plot(self) -> Any:
         """A matplotlib figure of the class shares, and of the data reached after each epoch."""
-        try:
-            from matplotlib import pyplot
-        except ImportError as error:
-            raise ImportError("Audit.plot needs matplotlib: pip install matplotlib") from error
-        widths = [3, 2] if len(self.classes) else [2]
-        figure, axes = pyplot.subplots(
-            ncols=len(widths), width_ratios=widths, figsize=(2 * sum(widths), 3.6), layout="constrained", squeeze=False
+        by_size = self._largest_first()
+        return draw(
+            self.title, self.classes[by_size], self.data_shares[by_size], self.sample_shares[by_size], self.reached
         )
-        figure.suptitle(self.title, fontsize="medium")
-        if len(self.classes):
-            self._plot_shares(axes[0, 0])
-        self._plot_reach(axes[0, -1])
-        for panel in axes[0]:
-            panel.spines[["top", "right"]].set_visible(False)
-            panel.yaxis.set_major_formatter(lambda share, _: _percent(share))
-        return figure
-
-    def _plot_shares(self, panel: Any) -> None:
-        order = self._largest_first()
-        places = np.arange(1, len(order) + 1)
-        data, samples = self.data_shares[order], self.sample_shares[order]
-        if len(order) <= _NAMED:
-            panel.bar(places - 0.2, data, 0.4, color=_DATA_COLOUR, label="in the data")
-            panel.bar(places + 0.2, samples, 0.4, color=_SAMPLE_COLOUR, label="in the samples")
-            names = [_short_name(label) for label in self.classes[order]]
-            tilt = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 40 else {}
-            panel.set_xticks(places, names, parse_math=False, usetex=False, **tilt)
-        else:
-            panel.plot(places, data, color=_DATA_COLOUR, linewidth=2, label="in the data", zorder=3)
-            panel.plot(places, samples, ".", color=_SAMPLE_COLOUR, markersize=3, label="in the samples")
-            panel.set_yscale("log")
-            panel.tick_params(which="minor", labelleft=False)
-            shown = np.concatenate([data, samples[samples > 0]])
-            panel.set_ylim(10 ** np.floor(np.log10(shown.min() * 0.9)), 10 ** np.ceil(np.log10(shown.max())))
-        unseen = f" ({np.count_nonzero(samples == 0):,} never sampled)" if not samples.all() else ""
-        panel.set(xlabel=f"{len(order):,} classes, largest first{unseen}", ylabel="share of one class")
-        panel.legend(frameon=False, loc="upper right", markerscale=3)
-
-    def _plot_reach(self, panel: Any) -> None:
-        marker = "o" if len(self.reached) <= 30 else None
-        panel.plot([0, *self.reached], marker=marker, color=_SAMPLE_COLOUR, clip_on=False)
-        panel.set(xlabel="epochs", ylabel="data reached", ylim=(0, 1), xlim=(0, None))
-        panel.locator_params(axis="x", integer=True)
 
 
 def _ends(values: Any, count: int) -> list[Any]:
@@ -173,13 +134,3 @@ def _ends(values: Any, count: int) -> list[Any]:
 def _span(values: Column) -> str:
     least, most = (f"{value:,.1f}".removesuffix(".0") for value in (values.min(), values.max()))
     return least if least == most else f"{least} to {most}"
-
-
-def _percent(share: float) -> str:
-    return np.format_float_positional(100 * share, precision=3, fractional=False, trim="-") + "%"
-
-
-def _short_name(label: Any) -> str:
-    """A label on one line, without control characters."""
-    text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(label))
-    return text if len(text) <= 32 else text[:29] + "..."

@@ -1,19 +1,17 @@
-"""What a run will see, before it runs."""
+"""Counting what every rank receives."""
 
 from typing import Any
 
 import numpy as np
 
-from .groups import Groups, as_groups
-from .inputs.arguments import MAX_EPOCH, integer
-from .inputs.columns import same_length
-from .kernels.tally import tally
-from .kernels.words import Ints
-from .layout import Tail
-from .plan import FlatPlan, Plan
+from ..groups import Groups, as_groups
+from ..inputs.arguments import MAX_EPOCH, integer
+from ..inputs.columns import same_length
+from ..kernels.tally import tally
+from ..kernels.words import Ints
+from ..layout import Tail
+from ..plan import FlatPlan, Plan
 from .report import Audit
-
-__all__ = ["Audit", "audit"]
 
 MAX_ROWS = 2**31
 MAX_SAMPLES = 2**40
@@ -42,7 +40,7 @@ def audit(
 ) -> Audit:
     """Count what all ranks together receive in the first `epochs` epochs, padding included.
 
-    `labels` has one row per row of the dataset. The work goes in chunks, with 8 bytes of memory per row,
+    `labels` has one row per row of the dataset. The work goes in chunks, with memory in proportion to the rows,
     and shows a progress bar once it has taken two seconds.
 
     >>> from idxgen import balanced
@@ -55,7 +53,7 @@ def audit(
 
     if not isinstance(plan, Plan):
         raise TypeError(f"plan must be an idxgen plan, got {plan!r:.80}")
-    epochs, world_size = (integer(epochs, "epochs", 1, MAX_EPOCH), integer(world_size, "world_size", 1, MAX_RANKS))
+    epochs, world_size = integer(epochs, "epochs", 1, MAX_EPOCH), integer(world_size, "world_size", 1, MAX_RANKS)
     integer(epochs * world_size, "epochs * world_size", 1, MAX_SHARDS)
     seed, _ = plan._checked(seed, 0)
     rows, groups = _rows_and_groups(plan, labels)

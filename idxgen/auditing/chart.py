@@ -1,0 +1,59 @@
+"""An audit as a matplotlib figure."""
+
+from typing import Any
+
+import numpy as np
+
+from ..inputs.containers import Column
+from ..kernels.words import Floats
+from .formats import percent, short_name
+
+_NAMED = 20  # The most classes that a chart names.
+_DATA_COLOUR, _SAMPLE_COLOUR = "#8a8f98", "#1f6fd0"
+
+
+def draw(title: str, classes: Column, data: Floats, samples: Floats, reached: Floats) -> Any:
+    """The classes, and their shares of the data and of the samples, come largest first."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("Audit.plot needs matplotlib: pip install matplotlib") from error
+    widths = [3, 2] if len(classes) else [2]
+    figure, axes = pyplot.subplots(
+        ncols=len(widths), width_ratios=widths, figsize=(2 * sum(widths), 3.6), layout="constrained", squeeze=False
+    )
+    figure.suptitle(title, fontsize="medium")
+    if len(classes):
+        _plot_shares(axes[0, 0], classes, data, samples)
+    _plot_reach(axes[0, -1], reached)
+    for panel in axes[0]:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.yaxis.set_major_formatter(lambda share, _: percent(share))
+    return figure
+
+
+def _plot_shares(panel: Any, classes: Column, data: Floats, samples: Floats) -> None:
+    places = np.arange(1, len(classes) + 1)
+    if len(classes) <= _NAMED:
+        panel.bar(places - 0.2, data, 0.4, color=_DATA_COLOUR, label="in the data")
+        panel.bar(places + 0.2, samples, 0.4, color=_SAMPLE_COLOUR, label="in the samples")
+        names = [short_name(label) for label in classes]
+        tilt = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 40 else {}
+        panel.set_xticks(places, names, parse_math=False, usetex=False, **tilt)
+    else:
+        panel.plot(places, data, color=_DATA_COLOUR, linewidth=2, label="in the data", zorder=3)
+        panel.plot(places, samples, ".", color=_SAMPLE_COLOUR, markersize=3, label="in the samples")
+        panel.set_yscale("log")
+        panel.tick_params(which="minor", labelleft=False)
+        shown = np.concatenate([data, samples[samples > 0]])
+        panel.set_ylim(10 ** np.floor(np.log10(shown.min() * 0.9)), 10 ** np.ceil(np.log10(shown.max())))
+    unseen = f" ({np.count_nonzero(samples == 0):,} never sampled)" if not samples.all() else ""
+    panel.set(xlabel=f"{len(classes):,} classes, largest first{unseen}", ylabel="share of one class")
+    panel.legend(frameon=False, loc="upper right", markerscale=3)
+
+
+def _plot_reach(panel: Any, reached: Floats) -> None:
+    marker = "o" if len(reached) <= 30 else None
+    panel.plot([0, *reached], marker=marker, color=_SAMPLE_COLOUR, clip_on=False)
+    panel.set(xlabel="epochs", ylabel="data reached", ylim=(0, 1), xlim=(0, None))
+    panel.locator_params(axis="x", integer=True)
