@@ -12,6 +12,8 @@ from .inputs.containers import Column, for_kernels
 from .kernels.grouping import counting_sort, extremes, keep_distinct, label_rows, number_rows, pack_rows, unpack_rows
 from .kernels.words import Ints
 
+_MOST_COUNTERS = 2**21  # With more, a counting sort misses the cache so often that sorting is quicker.
+
 
 class Groups:
     """Rows sorted into classes. Pass it wherever `labels` is taken, and the sorting is done once.
@@ -66,7 +68,7 @@ def _sort_rows(array: Column, name: str, members: Ints) -> tuple[Column, Ints]:
     if kind in "bi" or (kind in "uf" and -(2**63) <= int(array.min()) <= int(array.max()) < 2**63):
         array = for_kernels(array, np.int64)
         lowest, highest = extremes(array)
-        if highest - lowest < 2 * len(array) + 1024:
+        if highest - lowest < min(2 * len(array) + 1024, _MOST_COUNTERS):
             classes, offsets = counting_sort(array, lowest, highest - lowest + 1, members)
             return (classes.astype(bool) if kind == "b" else classes), offsets
         return _sort_sparse(array, lowest, highest, members)
