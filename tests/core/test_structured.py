@@ -131,7 +131,7 @@ def test_equal_lengths_are_not_batched_in_row_order():
     assert np.ptp(batches, axis=1).min() > 1000
 
 
-@pytest.mark.parametrize("seconds", [200, 400, 1000])
+@pytest.mark.parametrize("seconds", [100, 200, 1000])
 def test_librispeech_fills_its_budget(real_data, seconds):
     lengths, budget = real_data("librispeech_train100_lengths")["num_samples"], seconds * 16_000
     batches = list(ig.bucketed(lengths, max_tokens=budget).shard(seed=0, epoch=0))
