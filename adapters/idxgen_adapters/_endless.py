@@ -85,5 +85,12 @@ class Endless:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if state["_iterator"] is None:
-            self._iterator = islice(self._source, self._taken, None)
+        if state["_iterator"] is not None:
+            return
+        adapter = self._adapter()
+        if adapter is not None and adapter._counts_deliveries:
+            self.load_state_dict(self.state_dict())
+            return
+        if adapter is not None:  # Reading again must not move on to the next epoch.
+            adapter._chosen, adapter._fresh = adapter._point().epoch, True
+        self._iterator = islice(self._source, self._taken, None)

@@ -224,3 +224,15 @@ def test_torchdata_after_a_dropped_batch_and_under_forever(workers):
     list(islice(first, 15))
     second.load_state_dict(first.state_dict())
     assert listed(islice(second, 20)) == listed(islice(first, 20))
+
+
+@pytest.mark.parametrize("stop", [2, 16, 19])
+@pytest.mark.parametrize("bare", [False, True])
+def test_forever_pickles_in_any_epoch(stop, bare):
+    loader = (
+        DataLoader(range(64), batch_sampler=BatchSampler(PLAN, seed=0)) if bare else Loader(range(64), PLAN, seed=0)
+    )
+    endless = ForeverDataIterator(loader)
+    list(islice(endless, stop))
+    twin = pickle.loads(pickle.dumps(endless))
+    assert listed(islice(twin, 20)) == (epoch(0) + epoch(1) + epoch(2))[stop : stop + 20]
