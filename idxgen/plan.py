@@ -9,7 +9,7 @@ import numpy as np
 
 from .fingerprint import fingerprint_of
 from .inputs.arguments import MAX_EPOCH, MAX_LENGTH, MAX_SEED, integer, rank_in_world
-from .inputs.columns import integers
+from .inputs.columns import integers, offsets_of
 from .kernels.lookup import gather
 from .kernels.words import Ints
 from .layout import Layout, Tail, check_tail
@@ -258,7 +258,7 @@ class WholeRuns(BatchPlan):
             offsets: Ints | range = range(0, len(values) + 1, size)
             if total % size and numbers.max() == len(self) - 1:
                 values = values[values < total]
-                offsets = np.concatenate([[0], np.minimum(total - numbers * size, size).cumsum()])
+                offsets = offsets_of(np.minimum(total - numbers * size, size))
             read(values)
             return values, offsets
 

@@ -39,7 +39,7 @@ def save(plan: Plan, seed: int | None, point: Point) -> dict[str, Any]:
 def load(plan: Plan, seed: int | None, state: Any) -> Point:
     if not isinstance(state, Mapping):
         raise ValueError(f"the state is damaged or not from idxgen: expected a dict, got {state!r:.80}")
-    if (version := state.get("format")) != FORMAT and type(version) is int and version > FORMAT:
+    if type(version := state.get("format")) is int and version > FORMAT:
         raise ValueError(f"the state has format {version} and this idxgen reads up to {FORMAT}; upgrade idxgen")
     try:
         values = [state[field] for field in _FIELDS]

@@ -72,6 +72,18 @@ def weight_column(values: Any) -> tuple[Floats, float]:
     return weights, heaviest
 
 
+def offsets_of(sizes: Ints) -> Ints:
+    """Where parts of these sizes start when laid end to end, and then their total."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=offsets[1:])
+    return offsets
+
+
+def rounding_of(floats: Column) -> float:
+    """The relative rounding of a column, which is computed on as float64 at best."""
+    return max(float(np.finfo(floats.dtype).eps), 2.0**-52)
+
+
 def is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0
 

@@ -93,8 +93,9 @@ def _read_elements(elements: list[Any], name: str) -> Reading:
     elements = [_unwrap(element, row, name) for row, element in enumerate(elements)]
     missing = np.fromiter(map(_is_missing, elements), bool, len(elements))
     first = int(missing.argmin())
+    family = _family(elements[first])
     for row in np.flatnonzero(~missing).tolist():
-        if _family(elements[row]) is not _family(elements[first]):
+        if _family(elements[row]) is not family:
             raise TypeError(
                 f"{name} must not mix types, got {elements[first]!r:.80} at row {first} "
                 f"and {elements[row]!r:.80} at row {row}"
@@ -103,7 +104,6 @@ def _read_elements(elements: list[Any], name: str) -> Reading:
         return _without(missing, [elements[row] for row in np.flatnonzero(~missing)], name)
     if set(map(type, elements)) != types:
         return _read_elements(elements, name)
-    family = _family(elements[0])
     if family is float and all(element % 1 == 0 for element in elements):
         return _integers(list(map(int, elements))), None
     if family in (float, bool):

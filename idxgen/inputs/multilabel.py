@@ -9,7 +9,7 @@ import numpy as np
 
 from ..groups import Groups
 from ..kernels.words import Ints
-from .columns import is_column
+from .columns import is_column, offsets_of
 
 # Row i has the class numbers labels[offsets[i]:offsets[i + 1]]: offsets, labels, and the number of classes.
 LabelSets: TypeAlias = tuple[Ints, Ints, int]
@@ -18,9 +18,7 @@ LabelSets: TypeAlias = tuple[Ints, Ints, int]
 def _offsets(counts: Any, name: str) -> Ints:
     if len(counts) == 0:
         raise ValueError(f"{name} must not be empty")
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=offsets[1:])
-    return offsets
+    return offsets_of(counts)
 
 
 def _rows(label_lists: Any) -> list[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..groups import Groups, as_groups
 from ..inputs.arguments import MAX_LENGTH, epoch_length, flag, integer, number
+from ..inputs.columns import offsets_of
 from ..kernels.classes import balanced_rounds, class_quotas
 from ..kernels.floats import raise_to
 from ..kernels.lookup import build_guide
@@ -38,8 +39,7 @@ class _Balanced(FlatPlan):
 
 class _Quotas(FlatPlan):
     def __init__(self, name: str, groups: Groups, quotas: Ints, shuffle: bool, rotate: bool) -> None:
-        quota_offsets = np.zeros(len(quotas) + 1, np.int64)
-        quotas.cumsum(out=quota_offsets[1:])
+        quota_offsets = offsets_of(quotas)
         self._name, self._length, self._dataset_size = name, int(quota_offsets[-1]), groups.dataset_size
         self._needs_seed = self._needs_epoch = shuffle
         self._groups, self._quota_offsets = groups, quota_offsets

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..groups import Groups
 from ..inputs.arguments import number
+from ..inputs.columns import offsets_of
 from ..inputs.multilabel import read_label_lists, read_multi_hot
 from ..kernels.lookup import build_guide
 from ..kernels.repeats import rarest_label_counts, repeat_items
@@ -26,8 +27,8 @@ class _RepeatFactor(FlatPlan):
         carriers, sizes = groups._classes, groups.sizes
         extras = np.where(carriers > 0, np.sqrt(threshold * size / np.maximum(carriers, 1)) - 1, 0)
         self._unit_bits = min(_UNIT_BITS, 61 - (int(extras.astype(np.int64) @ sizes) + size).bit_length())
-        unit, self._line = 1 << self._unit_bits, np.zeros(len(sizes) + 1, np.int64)
-        _round_total_up((extras * unit + 2.0**-8).astype(np.int64) * sizes, unit, self._line[1:])
+        unit = 1 << self._unit_bits
+        self._line = _stretched_offsets((extras * unit + 2.0**-8).astype(np.int64) * sizes, unit)
         self._length, self._guide = size + int(self._line[-1]) // unit, build_guide(self._line)
 
     def _identity(self) -> tuple[Any, ...]:
@@ -38,13 +39,14 @@ class _RepeatFactor(FlatPlan):
         return partial(repeat_items, *tables, self._unit_bits, seed, epoch)
 
 
-def _round_total_up(widths: Ints, unit: int, ends: Ints) -> None:
-    """Write the running total, with the widths stretched to a whole number of units, none past its ceiling."""
-    widths.cumsum(out=ends)
-    if missing := -int(widths.sum()) % unit:
+def _stretched_offsets(widths: Ints, unit: int) -> Ints:
+    """The offsets of the widths, stretched to a whole number of units, none past its ceiling."""
+    offsets = offsets_of(widths)
+    if missing := -int(offsets[-1]) % unit:
         room = -widths & (unit - 1)
         shares = np.minimum(np.ceil(room * (missing / int(room.sum()))).astype(np.int64) + 1, room)
-        ends += np.minimum(shares.cumsum(), missing)
+        offsets += np.minimum(offsets_of(shares), missing)
+    return offsets
 
 
 def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: float) -> FlatPlan:

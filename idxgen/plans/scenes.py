@@ -8,7 +8,7 @@ import numpy as np
 
 from ..groups import Groups, as_groups
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
-from ..inputs.columns import integers, is_column, same_length
+from ..inputs.columns import integers, is_column, offsets_of, same_length
 from ..kernels.scenes import scene_batches
 from ..kernels.words import ABSENT, Ints
 from ..layout import Layout
@@ -90,7 +90,7 @@ def _segments_by_length(cuts: Ints, offsets: Ints) -> tuple[Ints, Ints, Ints]:
     if len(cuts) == len(offsets):
         return segment_offsets, cuts[:-1], cuts
     order = np.lexsort([-lengths, np.arange(len(offsets) - 1).repeat(np.diff(segment_offsets))])
-    return segment_offsets, cuts[order], np.concatenate([[0], lengths[order].cumsum()])
+    return segment_offsets, cuts[order], offsets_of(lengths[order])
 
 
 def _options(frames_per_sequence: Any) -> Ints:

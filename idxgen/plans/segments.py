@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs.arguments import MAX_LENGTH, number
-from ..inputs.columns import integers, numeric, refuse_rows, same_length
+from ..inputs.columns import integers, numeric, refuse_rows, rounding_of, same_length
 from ..inputs.containers import Column, read
 from ..kernels.words import Bools, Ints
 
@@ -87,9 +87,12 @@ def _exceeds(times: Column, gap: float) -> Bools:
     # Rounding may predate the column's type: it was float32 once, or had a large offset taken off.
     was_single = np.abs(wide).max() < 1e38 and (wide.astype(np.float32) == wide).all()
     earlier = np.clip(magnitudes * 2.0**-23 * was_single, gap * 1e-5, gap * 1e-2)
-    return wide[1:] - wide[:-1] > gap + np.maximum(
-        magnitudes * max(float(np.finfo(times.dtype).eps), 2.0**-52), earlier
-    )
+    return wide[1:] - wide[:-1] > gap + np.maximum(magnitudes * rounding_of(times), earlier)
+
+
+def _as_span(span: Any) -> np.timedelta64:
+    """pandas keeps its nanoseconds only by way of `asm8`."""
+    return np.timedelta64(getattr(span, "asm8", span))
 
 
 def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
@@ -99,7 +102,7 @@ def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
         present = present.astype("M8[D]")
     elif len(present) and isinstance(present[0], datetime.date | datetime.timedelta):
         spans = [moment - present[0] for moment in present]  # Differences are free of time zones, which NumPy lacks.
-        present = np.array([np.timedelta64(getattr(span, "asm8", span)) for span in spans])
+        present = np.array(list(map(_as_span, spans)))
     times = present if present.dtype.kind in "Mm" else numeric(present, "timestamps")
     if missing is not None:
         times, known = np.zeros(len(missing), times.dtype), times
@@ -122,7 +125,7 @@ def _time_limit(limit: Any, times: Column | None) -> float | None:
     if isinstance(limit, datetime.timedelta | np.timedelta64):
         if times is None or times.dtype.kind not in "Mm":
             raise TypeError(f"max_time_gap must be a number unless timestamps are datetimes, got {limit!r}")
-        span = np.timedelta64(getattr(limit, "asm8", limit))
+        span = _as_span(limit)
         if np.isnat(span):
             raise ValueError("max_time_gap must be a length of time or None, got NaT")
         unit, count = np.datetime_data(times.dtype)

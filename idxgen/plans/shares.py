@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs.arguments import MAX_LENGTH
-from ..inputs.columns import complete, weight_column
+from ..inputs.columns import complete, rounding_of, weight_column
 
 _ROUNDED_TOTAL = 2**52
 
@@ -19,7 +19,7 @@ def whole_shares(weights: Any) -> list[int]:
     if column.dtype.kind != "f" or (np.floor(floats) == floats).all():
         shares = list(map(int, column.tolist()))
     else:
-        rounding = 2 * Fraction(max(float(np.finfo(column.dtype).eps), 2.0**-52))
+        rounding = 2 * Fraction(rounding_of(column))
         heaviest = Fraction(floats.max())
         ratios = [_simple_fraction(Fraction(weight) / heaviest, rounding) for weight in floats.tolist()]
         denominator = math.lcm(*(ratio.denominator for ratio in ratios))
