@@ -33,7 +33,7 @@ def as_lists(share, batch_size):
 
 def interfaces(build, flat, name):
     """For each: what we do given a rank, and what the baseline does with its share."""
-    rows = range(build().reach)
+    rows = range(build().index_bound)
 
     def batched(batch_size=64):
         return build().batch(batch_size) if flat else build()

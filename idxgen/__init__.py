@@ -2,22 +2,24 @@
 
 from .auditing.counting import audit
 from .auditing.report import Audit
-from .groups import Groups
-from .layout import scatter
-from .plan import BatchPlan, FlatPlan, Plan
+from .combinators.mix import mix
+from .combinators.schedule import schedule
+from .core.plan import BatchPlan, FlatPlan, Plan
+from .core.shard import Shard
+from .inputs.groups import Groups
 from .plans.blocks import block_shuffled
 from .plans.buckets import bucketed
-from .plans.classes import balanced, capped, class_weights, tempered
-from .plans.draws import capped_choice, uniform, weighted
+from .plans.classes import balanced, capped, tempered
+from .plans.draws import uniform, weighted
 from .plans.identities import identities
-from .plans.mix import mix
 from .plans.orders import cycle, sequential, shuffled
 from .plans.repeats import repeat_factor
 from .plans.round_robin import round_robin
 from .plans.scenes import scenes
-from .plans.schedule import schedule
-from .plans.segments import split_segments
-from .shard import Shard
+from .tools.choice import capped_choice
+from .tools.class_weights import class_weights
+from .tools.scatter import scatter
+from .tools.segments import split_segments
 
 __version__ = "0.1.0"
 

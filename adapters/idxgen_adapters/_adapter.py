@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from idxgen.core.plan import seed_word
+
 from ._epochs import Epochs
 from ._progress import EpochChanged, Pass
 
@@ -23,7 +25,7 @@ class _Run:
             self.current = current = adapter._begin(self.endless or adapter._advances)
             if self.endless and len(adapter) == 0:
                 raise ValueError(f"{adapter!r} gives this rank nothing, so it cannot be repeated forever")
-            shard = adapter._plan.shard_of(current.layout, adapter._seed, current.start.epoch)
+            shard = adapter._plan.open_shard(current.layout, seed_word(adapter._seed), current.start.epoch)
             for piece in adapter._form.pieces(shard):
                 yield current.hand_out(piece)
                 if current.stopped:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from idxgen import Plan
+from idxgen.core.layout import Layout, Tail, check_tail
 from idxgen.inputs.arguments import MAX_EPOCH, MAX_SEED, MAX_WORLD_SIZE, integer
-from idxgen.layout import Layout, Tail, check_tail
 
 from . import _state
 from ._forms import Form
@@ -58,7 +58,7 @@ class Epochs:
             return self._known[1]
         (rank, world_size), tail = settings
         layout = self._plan.layout(rank=rank, world_size=world_size, tail=tail, start=start)
-        if not layout.even and tail is None and self._needs_even_steps:
+        if layout.idle_ranks and tail is None and self._needs_even_steps:
             raise ValueError(
                 f"{self._plan!r} gives {world_size} ranks unequal numbers of steps, which can hang a job. Pass "
                 "tail='pad' or tail='drop' for equal steps, or tail='exact' if no step waits for other ranks"

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 from idxgen import FlatPlan, Plan, Shard
-from idxgen.layout import Layout
-from idxgen.plan import CHUNK
-from idxgen.shard import Batches, spans, split
+from idxgen.core.description import CHUNK
+from idxgen.core.layout import Layout
+from idxgen.core.shard import Batches, spans, split
 
 # Items to hand out and, if they are flattened batches, the offsets of those.
 Piece: TypeAlias = tuple[MutableSequence[Any], Sequence[int] | None]

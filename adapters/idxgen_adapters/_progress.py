@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, MutableSequence
 from typing import Any
 
-from idxgen.layout import Layout
+from idxgen.core.layout import Layout
 
 from ._forms import Form, Piece
 from ._state import Point

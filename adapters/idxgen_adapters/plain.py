@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import idxgen
+from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import MAX_LENGTH
-from idxgen.layout import Tail
 
 from ._adapter import Adapter, PassIterator
 from ._forms import Arrays, Form, Piece

@@ -9,7 +9,8 @@ from ..kernels.words import Floats
 from .formats import percent, short_name
 
 _NAMED = 20  # The most classes that a chart names.
-_DATA_COLOUR, _SAMPLE_COLOUR = "#8a8f98", "#1f6fd0"
+_DATA_COLOUR = "#8a8f98"
+_SAMPLE_COLOUR = "#1f6fd0"
 
 
 def draw(title: str, classes: Column, data: Floats, samples: Floats, reached: Floats) -> Any:

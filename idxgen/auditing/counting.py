@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..groups import Groups, as_groups
+from ..core.layout import Tail
+from ..core.plan import FlatPlan, Plan, check_plan, check_seed, seed_word
 from ..inputs.arguments import MAX_EPOCH, integer
-from ..inputs.columns import same_length
+from ..inputs.columns import check_same_length
+from ..inputs.groups import Groups, as_groups
 from ..kernels.tally import tally
 from ..kernels.words import Ints
-from ..layout import Tail
-from ..plan import FlatPlan, Plan
 from .report import Audit
 
 MAX_ROWS = 2**31
@@ -21,11 +21,11 @@ MAX_SHARDS = 2**26
 
 def _rows_and_groups(plan: Plan, labels: Any) -> tuple[int, Groups | None]:
     groups = None if labels is None else as_groups(labels)
-    rows = plan.reach if groups is None else groups.dataset_size
+    rows = plan.index_bound if groups is None else groups.dataset_size
     if plan.dataset_size is not None:
-        same_length(plan.dataset_size, "the plan's dataset", rows, "labels")
-    if plan.reach > rows:
-        raise ValueError(f"labels must cover the plan's rows, up to row {plan.reach - 1}, got {rows} labels")
+        check_same_length(plan.dataset_size, "the plan's dataset", rows, "labels")
+    if plan.index_bound > rows:
+        raise ValueError(f"labels must cover the plan's rows, up to row {plan.index_bound - 1}, got {rows} labels")
     return integer(rows, "the number of rows to audit", 1, MAX_ROWS), groups
 
 
@@ -51,20 +51,23 @@ def audit(
     """
     from tqdm.auto import tqdm  # Here, because importing it would slow down every training job.
 
-    if not isinstance(plan, Plan):
-        raise TypeError(f"plan must be an idxgen plan, got {plan!r:.80}")
-    epochs, world_size = integer(epochs, "epochs", 1, MAX_EPOCH), integer(world_size, "world_size", 1, MAX_RANKS)
+    check_plan(plan)
+    epochs = integer(epochs, "epochs", 1, MAX_EPOCH)
+    world_size = integer(world_size, "world_size", 1, MAX_RANKS)
     integer(epochs * world_size, "epochs * world_size", 1, MAX_SHARDS)
-    seed, _ = plan._checked(seed, 0)
+    word = seed_word(check_seed(plan, seed))
     rows, groups = _rows_and_groups(plan, labels)
     layouts = [plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size)]
     total = integer(epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES)
-    uses, reached, padding = np.zeros(rows, np.int64), [0], np.zeros(world_size, np.int64)
+    uses = np.zeros(rows, np.int64)
+    reached = [0]
+    padding = np.zeros(world_size, np.int64)
     with tqdm(total=total, desc="audit", unit_scale=True, delay=2, leave=False) as progress:
         for epoch in range(epochs):
             reached.append(reached[-1])
             for rank, layout in enumerate(layouts):
-                shard, done = plan.shard_of(layout, seed, epoch), 0
+                shard = plan.open_shard(layout, word, epoch)
+                done = 0
                 for chunk in shard.chunks():
                     indices: Ints = chunk if isinstance(plan, FlatPlan) else chunk[0]
                     reached[-1] += tally(indices, uses)

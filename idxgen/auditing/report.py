@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..groups import Groups
 from ..inputs.containers import Column
+from ..inputs.groups import Groups
 from ..kernels.words import ABSENT, Floats, Ints
 from .chart import draw
 from .formats import percent, short_name
@@ -51,9 +51,10 @@ class Audit:
         cls, title: str, groups: Groups | None, uses: Ints, reached: list[int], steps: list[int], padding: Ints
     ) -> "Audit":
         """From each row's uses, the rows reached after each epoch, and each rank's steps and total padding."""
-        none, samples = ABSENT, int(uses.sum())
-        sizes, starts = (none, none) if groups is None else (groups.sizes, groups._offsets[:-1])
-        by_class = none if groups is None else uses[groups._members]
+        none = ABSENT
+        samples = int(uses.sum())
+        sizes, starts = (none, none) if groups is None else (groups.sizes, groups.offsets[:-1])
+        by_class = none if groups is None else uses[groups.members]
         return cls(
             title=title.strip("<>"),
             classes=none if groups is None else groups.classes,

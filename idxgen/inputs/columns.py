@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.words import Bools, Floats, Ints
-from .arguments import MAX_LENGTH, integer
+from .arguments import MAX_LENGTH
 from .containers import Column, for_kernels, read
 
 
@@ -15,7 +15,7 @@ def refuse_rows(bad: Bools, values: Column, name: str, rule: str) -> None:
         raise ValueError(f"{name} must {rule}, got {values[row]} at row {row}")
 
 
-def complete(values: Any, name: str) -> Column:
+def read_complete(values: Any, name: str) -> Column:
     """A column with nothing missing."""
     present, missing = read(values, name)
     if missing is not None:
@@ -23,12 +23,12 @@ def complete(values: Any, name: str) -> Column:
     return present
 
 
-def same_length(size: int, name: str, other_size: int, other_name: str) -> None:
+def check_same_length(size: int, name: str, other_size: int, other_name: str) -> None:
     if other_size != size:
         raise ValueError(f"{other_name} must be as long as {name} ({size} rows), got {other_size} rows")
 
 
-def numeric(array: Column, name: str) -> Column:
+def as_numbers(array: Column, name: str) -> Column:
     """Numbers or booleans. Integers beyond 64 bits become floats."""
     if array.dtype.kind in "biuf":
         return array
@@ -37,26 +37,26 @@ def numeric(array: Column, name: str) -> Column:
     raise TypeError(f"{name} must hold numbers in the range of a float, got {array[:3].tolist()!r:.80}")
 
 
-def whole(array: Column, name: str) -> None:
+def check_whole(array: Column, name: str) -> None:
     if array.dtype.kind == "f":
         refuse_rows((np.floor(array) != array) | np.isinf(array), array, name, "be whole numbers")
 
 
-def integers(values: Any, name: str, least: int = 0) -> Ints:
+def read_integers(values: Any, name: str, least: int = 0) -> Ints:
     """A copy of a column of whole numbers from `least` and below 2^62."""
-    array = numeric(complete(values, name), name)
+    array = as_numbers(read_complete(values, name), name)
     if len(array) and array.dtype.kind == "b":
         raise TypeError(f"{name} must hold integers, got booleans. For a mask, pass np.flatnonzero(mask)")
-    whole(array, name)
+    check_whole(array, name)
     if len(array) and not least <= int(array.min()) <= int(array.max()) < MAX_LENGTH:
         refuse_rows(array < least, array, name, f"be at least {least}")
         refuse_rows(array.astype(np.float64) >= MAX_LENGTH, array, name, "be below 2^62")
     return array.astype(np.int64, order="C")
 
 
-def amounts(values: Any, name: str) -> tuple[Floats, float]:
+def read_non_negative(values: Any, name: str) -> tuple[Floats, float]:
     """A column of finite, non-negative numbers, which may share memory, and the largest of them."""
-    array = for_kernels(numeric(complete(values, name), name), np.float64)
+    array = for_kernels(as_numbers(read_complete(values, name), name), np.float64)
     if len(array) == 0:
         raise ValueError(f"{name} must not be empty")
     largest = float(array.max())
@@ -65,18 +65,11 @@ def amounts(values: Any, name: str) -> tuple[Floats, float]:
     return array, largest
 
 
-def weight_column(values: Any) -> tuple[Floats, float]:
-    weights, heaviest = amounts(values, "weights")
+def read_weights(values: Any) -> tuple[Floats, float]:
+    weights, heaviest = read_non_negative(values, "weights")
     if heaviest == 0:
         raise ValueError(f"weights must not all be zero, got {len(weights)} zeros")
     return weights, heaviest
-
-
-def offsets_of(sizes: Ints) -> Ints:
-    """Where parts of these sizes start when laid end to end, and then their total."""
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    sizes.cumsum(out=offsets[1:])
-    return offsets
 
 
 def rounding_of(floats: Column) -> float:
@@ -86,11 +79,3 @@ def rounding_of(floats: Column) -> float:
 
 def is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0
-
-
-def size_or_indices(items: Any) -> tuple[int, Ints | None]:
-    """How many items there are, and their indices unless `items` is just that size."""
-    if not is_column(items):
-        return integer(items, "items"), None
-    indices = integers(items, "items")
-    return len(indices), indices

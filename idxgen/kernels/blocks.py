@@ -20,16 +20,23 @@ def shuffle_blocks(size: int, block_size: int, window: int, seed: int, epoch: in
 
     `block_size` is at most `size`, and `window` at most the number of blocks.
     """
-    full_blocks, short = size // block_size, size % block_size
+    full_blocks = size // block_size
+    short = size % block_size
     place = below(derive_key(i64(_SHORT_BLOCK), seed, epoch), full_blocks + 1) if short else full_blocks
-    span, hole = window * block_size, block_size - short
-    short_start, short_window = place * block_size, place // window
-    narrow, lanes = size < NARROW // 2, len(values)
-    windows, starts, sizes = np.empty(lanes, np.int64), np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    span = window * block_size
+    hole = block_size - short
+    short_start = place * block_size
+    short_window = place // window
+    narrow = size < NARROW // 2
+    lanes = len(values)
+    windows = np.empty(lanes, np.int64)
+    starts = np.empty(lanes, np.int64)
+    sizes = np.empty(lanes, np.int64)
     for i in range(lanes):
         number = quotient(values[i] + (hole if values[i] >= short_start + short else 0), span, narrow)
         start = number * span - (hole if number > short_window else 0)
-        windows[i], starts[i] = number, start
+        windows[i] = number
+        starts[i] = start
         sizes[i] = min(span - (hole if number == short_window else 0), size - start)
         values[i] -= start
     shuffle_within(derive_key(i64(_WINDOW), seed, epoch), windows, sizes, values)
@@ -38,7 +45,8 @@ def shuffle_blocks(size: int, block_size: int, window: int, seed: int, epoch: in
         starts[i] += values[i]
         slot = starts[i] - (short if starts[i] >= short_start + short else 0)
         block = quotient(slot, block_size, narrow)
-        blocks[i], values[i] = min(block, full_blocks - 1), slot - block * block_size
+        blocks[i] = min(block, full_blocks - 1)
+        values[i] = slot - block * block_size
     permute(blocks, derive_key(i64(_BLOCK_ORDER), seed, epoch), full_blocks)
     for i in range(lanes):
         in_short = (starts[i] >= short_start) & (starts[i] < short_start + short)

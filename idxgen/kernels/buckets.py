@@ -40,12 +40,15 @@ def cut_pools(
     much padding for little variety. Writes each batch's first pool. Returns the pools' offsets, and for each its
     group of equal lengths, or -1 if it has several.
     """
-    pool_offsets, pool_groups = np.zeros(len(cuts), np.int64), np.empty(len(cuts), np.int64)
+    pool_offsets = np.zeros(len(cuts), np.int64)
+    pool_groups = np.empty(len(cuts), np.int64)
     count = batch = group = pools[0] = 0
     while batch < len(pools):
         while length_offsets[group + 1] <= pool_offsets[count]:
             group += 1
-        first_group, size, limit = group, cuts[batch + 1] - cuts[batch], cuts[min(batch + most, len(pools))]
+        first_group = group
+        size = cuts[batch + 1] - cuts[batch]
+        limit = cuts[min(batch + most, len(pools))]
         while length_offsets[group + 1] < limit and (
             length_offsets[group + 1] < cuts[batch + 1]
             or (lengths[group + 1] * size <= budget and lengths[group + 1] <= 2 * lengths[first_group])
@@ -78,28 +81,40 @@ def bucket_batches(
     """The batches end to end, and their offsets."""
     if shuffle:
         permute(batches, derive_key(i64(_BATCH_ORDER), seed, epoch), len(pools))
-    batch_sizes, offsets = sizes_of(cuts, batches), np.zeros(len(batches) + 1, np.int64)
+    batch_sizes = sizes_of(cuts, batches)
+    offsets = np.zeros(len(batches) + 1, np.int64)
     for i in range(len(batches)):
         offsets[i + 1] = offsets[i] + batch_sizes[i]
-    slots, groups = np.empty(offsets[-1], np.int64), np.empty(offsets[-1], np.int64)
+    slots = np.empty(offsets[-1], np.int64)
+    groups = np.empty(offsets[-1], np.int64)
     # A pool of one length needs only the shuffle of ties. The lanes of the others are gathered here.
-    places, ranks, owners = np.empty_like(slots), np.empty_like(slots), np.empty_like(slots)
+    places = np.empty_like(slots)
+    ranks = np.empty_like(slots)
+    owners = np.empty_like(slots)
     count = place = 0
     for i in range(len(batches)):
-        start, pool = cuts[u64(batches[i])], pools[u64(batches[i])]
+        start = cuts[u64(batches[i])]
+        pool = pools[u64(batches[i])]
         while place < offsets[i + 1]:
-            lanes, group = min(offsets[i + 1] - place, pool_offsets[u64(pool + 1)] - start), pool_groups[u64(pool)]
+            lanes = min(offsets[i + 1] - place, pool_offsets[u64(pool + 1)] - start)
+            group = pool_groups[u64(pool)]
             if group >= 0:
                 first = start - length_offsets[u64(group)]
                 for j in range(lanes):
-                    slots[u64(place + j)], groups[u64(place + j)] = first + j, group
+                    slots[u64(place + j)] = first + j
+                    groups[u64(place + j)] = group
             else:
                 first = start - pool_offsets[u64(pool)]
                 for j in range(lanes):
-                    places[u64(count + j)], ranks[u64(count + j)], owners[u64(count + j)] = place + j, first + j, pool
+                    places[u64(count + j)] = place + j
+                    ranks[u64(count + j)] = first + j
+                    owners[u64(count + j)] = pool
                 count += lanes
-            place, start, pool = place + lanes, start + lanes, pool + 1
-    ranks, owners = ranks[:count], owners[:count]
+            place = place + lanes
+            start = start + lanes
+            pool = pool + 1
+    ranks = ranks[:count]
+    owners = owners[:count]
     if shuffle:
         shuffle_within(derive_key(i64(_POOL), seed, epoch), owners, sizes_of(pool_offsets, owners), ranks)
     for i in range(count):
@@ -109,7 +124,8 @@ def bucket_batches(
         return ranks, offsets
     mixed_groups = locate(length_offsets, guide, ranks)
     for i in range(count):
-        slots[u64(places[i])], groups[u64(places[i])] = ranks[i], mixed_groups[i]
+        slots[u64(places[i])] = ranks[i]
+        groups[u64(places[i])] = mixed_groups[i]
     if shuffle:  # Equal lengths trade places freely, or a common length would be batched in row order.
         shuffle_within(derive_key(i64(_TIES), seed, epoch), groups, sizes_of(length_offsets, groups), slots)
     fetch_members(length_offsets, members, groups, slots)

@@ -39,15 +39,18 @@ def balanced_rounds(
     offsets: Ints, members: Ints, rounds: int, shuffle: bool, seed: int, epoch: int, values: Ints
 ) -> None:
     """Rounds that visit each class once. A class runs whole laps, then a window of what is left over."""
-    count, lanes = len(offsets) - 1, len(values)
+    count = len(offsets) - 1
+    lanes = len(values)
     narrow = max(count * rounds, len(members)) < NARROW
-    classes, widths = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    classes = np.empty(lanes, np.int64)
+    widths = np.empty(lanes, np.int64)
     for i in range(lanes):
         visit = quotient(values[i], count, narrow)
         values[i], classes[i], widths[i] = visit, values[i] - visit * count, count
     if shuffle:
         shuffle_within(derive_key(i64(_ROUND), seed, epoch), values, widths, classes)
-    sizes, keys = sizes_of(offsets, classes), np.empty(lanes, np.int64)
+    sizes = sizes_of(offsets, classes)
+    keys = np.empty(lanes, np.int64)
     key = derive_key(i64(_LAP), seed, epoch)
     for i in range(lanes):
         lap_start = quotient(values[i], sizes[i], narrow) * sizes[i]

@@ -27,7 +27,8 @@ def _apportion(weights: Floats, heaviest: float, total: int, units: Ints) -> Non
     mass = 0.0
     for i in range(len(weights)):
         mass += weights[i] / heaviest
-    scale, missing = total / mass, total
+    scale = total / mass
+    missing = total
     for i in range(len(weights)):
         units[i] = max(i64(weights[i] / heaviest * scale), i64(bits_of(weights[i]) > 0))  # Subnormals too.
         missing -= units[i]
@@ -47,11 +48,13 @@ def build_alias_table(weights: Floats, heaviest: float, table: Ints, queue: Ints
     alias_bits = bit_length(size)
     full = 1 << (62 - alias_bits)
     _apportion(weights, heaviest, size * full, table)
-    lights, heavies = 0, size  # Light items queue from the front, heavy ones from the back.
+    lights = 0  # Light items queue from the front, heavy ones from the back.
+    heavies = size
     for i in range(size):
         queue[u64(lights)] = queue[u64(heavies - 1)] = i
         light = table[i] < full
-        lights, heavies = lights + light, heavies - (not light)
+        lights = lights + light
+        heavies = heavies - (not light)
     for turn in range(size):  # A heavy item that has turned light is next in the queue by then.
         item = u64(queue[turn])
         if turn >= heavies:
@@ -65,9 +68,11 @@ def build_alias_table(weights: Floats, heaviest: float, table: Ints, queue: Ints
 
 @kernel
 def draw_weighted(table: Ints, seed: int, epoch: int, values: Ints) -> None:
-    key, size = derive(derive_key(i64(_WEIGHTED), seed, epoch), len(table)), len(table)
+    key = derive(derive_key(i64(_WEIGHTED), seed, epoch), len(table))
+    size = len(table)
     alias_bits = bit_length(size)
-    chances, entries = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    chances = np.empty(len(values), np.int64)
+    entries = np.empty(len(values), np.int64)
     for i in range(len(values)):
         values[i] = derive(key, values[i])
         chances[i] = shift_right(low_product(values[i], size), alias_bits + 2)

@@ -26,11 +26,15 @@ def raise_to(power: float, values: Floats) -> None:
     """values ** power in place: a product of repeated square roots, one for each bit of the fraction."""
     whole = int(abs(power))
     for i in range(len(values)):
-        result, root, fraction = 1.0, values[i], abs(power) - whole
+        result = 1.0
+        root = values[i]
+        fraction = abs(power) - whole
         for _ in range(whole):
             result *= root
         while fraction > 0.0 and root > 1.0:
-            root, fraction = math.sqrt(root), fraction * 2.0
+            root = math.sqrt(root)
+            fraction = fraction * 2.0
             if fraction >= 1.0:
-                result, fraction = result * root, fraction - 1.0
+                result = result * root
+                fraction = fraction - 1.0
         values[i] = result if power >= 0 else 1.0 / result

@@ -11,7 +11,8 @@ from .words import Ints, Matrix, i64, u64
 def extremes(values: Ints) -> tuple[int, int]:
     lowest = highest = values[0]
     for i in range(len(values)):
-        lowest, highest = min(lowest, values[i]), max(highest, values[i])
+        lowest = min(lowest, values[i])
+        highest = max(highest, values[i])
     return lowest, highest
 
 
@@ -24,11 +25,13 @@ def counting_sort(labels: Ints, lowest: int, span: int, members: Ints) -> tuple[
     classes = 0
     for label in range(span):
         classes += cursors[label] > 0
-    present, offsets = np.empty(classes, np.int64), np.zeros(classes + 1, np.int64)
+    present = np.empty(classes, np.int64)
+    offsets = np.zeros(classes + 1, np.int64)
     classes = 0
     for label in range(span):
         if cursors[label]:
-            present[classes], offsets[classes + 1] = lowest + label, offsets[classes] + cursors[label]
+            present[classes] = lowest + label
+            offsets[classes + 1] = offsets[classes] + cursors[label]
             cursors[label] = offsets[classes]
             classes += 1
     for row in range(len(labels)):
@@ -59,11 +62,15 @@ def unpack_rows(labels: Ints, row_bits: int, packed: Ints, sorted_labels: Ints) 
 @kernel
 def keep_distinct(sorted_labels: Ints, offsets: Ints) -> int:
     """Move the distinct labels to the front, write where each began, and return how many they are."""
-    count, offsets[0], previous = 1, 0, sorted_labels[0]
+    count = 1
+    offsets[0] = 0
+    previous = sorted_labels[0]
     for i in range(1, len(sorted_labels)):
         label = sorted_labels[u64(i)]
-        sorted_labels[u64(count)], offsets[u64(count)] = label, i
-        count, previous = count + (label != previous), label
+        sorted_labels[u64(count)] = label
+        offsets[u64(count)] = i
+        count = count + (label != previous)
+        previous = label
     offsets[count] = len(sorted_labels)
     return count
 
@@ -76,10 +83,12 @@ def number_rows(rows: Matrix, codes: Ints, firsts: Ints) -> int:
         for j in range(rows.shape[1]):
             word = derive(word, rows[row, j])
         codes[row] = word
-    table, count = np.zeros((256, 2), np.int64), 0  # Each slot: a hash, and its code plus one.
+    table = np.zeros((256, 2), np.int64)  # Each slot: a hash, and its code plus one.
+    count = 0
     for row in range(len(rows)):
         if count > (len(table) >> 4 if count < 2**13 else len(table) >> 1):  # Sparse while it fits the cache.
-            old, table = table, np.zeros((4 * len(table), 2), np.int64)
+            old = table
+            table = np.zeros((4 * len(table), 2), np.int64)
             for entry in range(len(old)):
                 if old[entry, 1]:
                     slot = old[entry, 0] & (len(table) - 1)
@@ -99,7 +108,8 @@ def number_rows(rows: Matrix, codes: Ints, firsts: Ints) -> int:
         if table[u64(slot), 1] == 0:
             firsts[count] = row
             count += 1
-            table[u64(slot), 0], table[u64(slot), 1] = codes[row], count
+            table[u64(slot), 0] = codes[row]
+            table[u64(slot), 1] = count
         codes[row] = table[u64(slot), 1] - 1
     return count
 

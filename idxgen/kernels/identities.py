@@ -15,16 +15,22 @@ _BLOCK = purpose("identities block")
 @kernel
 def _choose_identities(count: int, p: int, seed: int, epoch: int, batches: Ints) -> tuple[Ints, Ints]:
     """The identity and the key of every block."""
-    blocks, per_pass = len(batches) * p, (count + p - 1) // p
-    identities, keys = np.empty(blocks, np.int64), np.empty(blocks, np.int64)
-    passes, sizes = np.empty(blocks, np.int64), np.empty(blocks, np.int64)
+    blocks = len(batches) * p
+    per_pass = (count + p - 1) // p
+    identities = np.empty(blocks, np.int64)
+    keys = np.empty(blocks, np.int64)
+    passes = np.empty(blocks, np.int64)
+    sizes = np.empty(blocks, np.int64)
     key = derive_key(i64(_BLOCK), seed, epoch)
     for i in range(len(batches)):
-        number, first = batches[i] // per_pass, batches[i] % per_pass * p
+        number = batches[i] // per_pass
+        first = batches[i] % per_pass * p
         for j in range(p):
             block = u64(i * p + j)
             identities[block] = first + j if first + j < count else first + j - count
-            keys[block], passes[block], sizes[block] = derive(key, batches[i] * p + j), number, count
+            keys[block] = derive(key, batches[i] * p + j)
+            passes[block] = number
+            sizes[block] = count
     shuffle_within(derive_key(i64(_ORDER), seed, epoch), passes, sizes, identities)
     return identities, keys
 
@@ -48,33 +54,48 @@ def identity_batches(
     is an anchor, then draws from a pool: the identity with the anchor's run, or just the anchor, cut out.
     """
     identities, block_keys = _choose_identities(len(offsets) - 1, p, seed, epoch, batches)
-    lanes, cameras = len(identities) * k, len(camera_starts) > 0
-    slots, keys, pools = np.empty(lanes, np.int64), np.empty(lanes, np.int64), np.empty(lanes, np.int64)
-    anchors, cuts = np.empty(len(identities), np.int64), np.empty((len(identities), 2), np.int64)
+    lanes = len(identities) * k
+    cameras = len(camera_starts) > 0
+    slots = np.empty(lanes, np.int64)
+    keys = np.empty(lanes, np.int64)
+    pools = np.empty(lanes, np.int64)
+    anchors = np.empty(len(identities), np.int64)
+    cuts = np.empty((len(identities), 2), np.int64)
     for block in range(len(identities)):
-        key, first = block_keys[block], offsets[u64(identities[block])]
+        key = block_keys[block]
+        first = offsets[u64(identities[block])]
         size = offsets[u64(identities[block] + 1)] - first
-        cut, width = first, 0
+        cut = first
+        width = 0
         if cameras:
             anchors[block] = anchor = first + below(derive(key, i64(0)), size)
-            cut, width = camera_starts[u64(anchor)], camera_sizes[u64(anchor)]
+            cut = camera_starts[u64(anchor)]
+            width = camera_sizes[u64(anchor)]
             if width == size:
-                cut, width = anchor, i64(size > 1)
-        cuts[block, 0], cuts[block, 1] = cut, width
-        pool, slot = size - width, 0
+                cut = anchor
+                width = i64(size > 1)
+        cuts[block, 0] = cut
+        cuts[block, 1] = width
+        pool = size - width
+        slot = 0
         independent = cameras and pool < k - 1
         for j in range(k):
             lane = u64(block * k + j)
-            slots[lane], keys[lane], pools[lane] = slot, (derive(key, j + 1) if independent else key), pool
+            slots[lane] = slot
+            keys[lane] = derive(key, j + 1) if independent else key
+            pools[lane] = pool
             slot = slot + 1 if slot + 1 < pool else 0
     permute_lanes(slots, keys, pools)
     for block in range(len(identities)):
-        first, cut, width = offsets[u64(identities[block])], cuts[block, 0], cuts[block, 1]
+        first = offsets[u64(identities[block])]
+        cut = cuts[block, 0]
+        width = cuts[block, 1]
         previous = anchors[block]
         for j in range(k):
             lane = u64(block * k + j)
             slot = first + slots[lane]
             slot += width if slot >= cut else 0
-            slots[lane], previous = (previous if cameras else slot), slot  # An anchor moves the draws along.
+            slots[lane] = previous if cameras else slot  # An anchor moves the draws along.
+            previous = slot
     gather(members, slots)
     return slots

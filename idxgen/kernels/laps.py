@@ -28,7 +28,8 @@ def shuffle_one_lap(size: int, seed: int, lap: int, offset: int, values: Ints) -
     if len(values) == 0:
         return True
     passed = (values[0] + offset) // size
-    shift, outside = offset - passed * size, 0
+    shift = offset - passed * size
+    outside = 0
     for i in range(len(values)):
         outside |= (values[i] + shift) | (size - 1 - values[i] - shift)
     if outside < 0:
@@ -43,7 +44,8 @@ def shuffle_one_lap(size: int, seed: int, lap: int, offset: int, values: Ints) -
 @kernel
 def shuffle_many_laps(size: int, seed: int, lap: int, offset: int, values: Ints) -> None:
     key = derive_key(i64(_PURPOSE), seed, i64(0))
-    keys, sizes = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    keys = np.empty(len(values), np.int64)
+    sizes = np.empty(len(values), np.int64)
     highest = size
     for i in range(len(values)):
         values[i] += offset
@@ -51,5 +53,6 @@ def shuffle_many_laps(size: int, seed: int, lap: int, offset: int, values: Ints)
     for i in range(len(values)):
         passed = quotient(values[i], size, highest < NARROW)
         values[i] -= passed * size
-        keys[i], sizes[i] = derive(key, lap + passed), size
+        keys[i] = derive(key, lap + passed)
+        sizes[i] = size
     permute_lanes(values, keys, sizes)

@@ -21,7 +21,9 @@ _TILE = 1024
 @kernel
 def _choose_bits(candidates: Ints, counts: Ints, keys: Ints, chosen: Ints) -> None:
     """For each lane, a uniform subset of `count` of its set bits, by halving the undecided ones at random."""
-    places, lanes, attempt = np.arange(len(chosen)), len(chosen), i64(0)
+    places = np.arange(len(chosen))
+    lanes = len(chosen)
+    attempt = i64(0)
     taken = np.zeros(lanes, np.int64)
     while lanes:
         for i in range(lanes):  # A lane that is decided stays so.
@@ -33,12 +35,17 @@ def _choose_bits(candidates: Ints, counts: Ints, keys: Ints, chosen: Ints) -> No
             candidates[i] = half ^ (candidates[i] & fits)
         attempt += 1
         if attempt % 3 == 0:
-            pending, lanes = lanes, 0
+            pending = lanes
+            lanes = 0
             for i in range(pending):
-                chosen[u64(places[i])], at = taken[i], u64(lanes)
+                chosen[u64(places[i])] = taken[i]
+                at = u64(lanes)
                 lanes += counts[i] > 0
-                places[at], taken[at], keys[at] = places[i], taken[i], keys[i]
-                candidates[at], counts[at] = candidates[i], counts[i]
+                places[at] = places[i]
+                taken[at] = taken[i]
+                keys[at] = keys[i]
+                candidates[at] = candidates[i]
+                counts[at] = counts[i]
 
 
 @kernel
@@ -51,19 +58,26 @@ def _descend(weights: Ints, carries: Ints, run_keys: Ints, wanted: Ints, visits:
     work = np.empty((5, len(visits)), np.int64)
     befores, candidates, counts, keys, lefts = work[0], work[1], work[2], work[3], work[4]
     for i in range(len(visits)):
-        run, node, before, slots = u64(visits[i, 0]), visits[i, 1], visits[i, 2], visits[i, 3]
+        run = u64(visits[i, 0])
+        node = visits[i, 1]
+        before = visits[i, 2]
+        slots = visits[i, 3]
         weight, left_weight = weights[u64(node)], weights[u64(2 * node)]
         befores[i], carry = wide_divmod(before, left_weight, carries[u64(node)], weight)
         counts[i] = wide_divmod(count_bits(slots), left_weight, carry, weight)[0]
-        candidates[i], keys[i] = slots, derive(run_keys[run], node)
+        candidates[i] = slots
+        keys[i] = derive(run_keys[run], node)
     _choose_bits(candidates, counts, keys, lefts)
     count = 0
     for i in range(len(visits)):
         run, node, before, slots = visits[i, 0], visits[i, 1], visits[i, 2], visits[i, 3]
         for right in range(2):
-            at, child_slots = u64(count), (slots ^ lefts[i] if right else lefts[i])
-            children[at, 0], children[at, 1] = run, 2 * node + right
-            children[at, 2], children[at, 3] = (before - befores[i] if right else befores[i]), child_slots
+            at = u64(count)
+            child_slots = slots ^ lefts[i] if right else lefts[i]
+            children[at, 0] = run
+            children[at, 1] = 2 * node + right
+            children[at, 2] = before - befores[i] if right else befores[i]
+            children[at, 3] = child_slots
             count += (child_slots & wanted[u64(run)]) != 0
     return count
 
@@ -73,16 +87,22 @@ def _assign(weights: Ints, carries: Ints, length: int, key: int, values: Ints, s
     """Write each position's source, and replace the position with its number within that source."""
     work = np.empty((3, len(values)), np.int64)
     run_keys, wanted, starts = work[0], work[1], work[2]
-    visits, children = np.empty((len(values) + 1, 4), np.int64), np.empty((len(values) + 1, 4), np.int64)
+    visits = np.empty((len(values) + 1, 4), np.int64)
+    children = np.empty((len(values) + 1, 4), np.int64)
     count = end = i64(0)
     while end < len(values):  # Ascending positions of one run share a visit.
-        run, slots, starts[count] = values[end] >> _RUN_BITS, 1 << (values[end] & 63), end
+        run = values[end] >> _RUN_BITS
+        slots = 1 << (values[end] & 63)
+        starts[count] = end
         end += 1
         while end < len(values) and values[u64(end - 1)] < values[u64(end)] < (run + 1) << _RUN_BITS:
             slots |= 1 << (values[u64(end)] & 63)
             end += 1
-        run_keys[count], wanted[count] = derive(key, run), slots
-        visits[count, 0], visits[count, 1], visits[count, 2] = count, 1, run << _RUN_BITS
+        run_keys[count] = derive(key, run)
+        wanted[count] = slots
+        visits[count, 0] = count
+        visits[count, 1] = 1
+        visits[count, 2] = run << _RUN_BITS
         visits[count, 3] = shift_right(-1, max(((run + 1) << _RUN_BITS) - length, 0))
         count += 1
     leaves = len(weights) // 2
@@ -90,12 +110,14 @@ def _assign(weights: Ints, carries: Ints, length: int, key: int, values: Ints, s
         count = _descend(weights, carries, run_keys, wanted, visits[:count], children)
         visits, children = children, visits
     for i in range(count):
-        run, slots = u64(visits[i, 0]), visits[i, 3]
+        run = u64(visits[i, 0])
+        slots = visits[i, 3]
         pending = slots & wanted[run]
         while pending:
             earlier = ~(-1 << lowest_bit(pending))
             place = u64(starts[run] + count_bits(wanted[run] & earlier))
-            sources[place], values[place] = visits[i, 1] - leaves, visits[i, 2] + count_bits(slots & earlier)
+            sources[place] = visits[i, 1] - leaves
+            values[place] = visits[i, 2] + count_bits(slots & earlier)
             pending ^= 1 << lowest_bit(pending)
 
 
@@ -107,10 +129,12 @@ def route(weights: Ints, carries: Ints, length: int, seed: int, epoch: int, valu
     `carries` holds the remainder of each node's division at the epoch's start. A source's numbers count
     from there, in the order of the epoch.
     """
-    key, sources = derive_key(i64(_PURPOSE), seed, epoch), np.empty(len(values), np.int64)
+    key = derive_key(i64(_PURPOSE), seed, epoch)
+    sources = np.empty(len(values), np.int64)
     for start in range(0, len(values), _TILE):
         _assign(weights, carries, length, key, values[start : start + _TILE], sources[start:])
-    places, numbers = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    places = np.empty(len(values), np.int64)
+    numbers = np.empty(len(values), np.int64)
     present, offsets = counting_sort(sources, i64(0), len(weights) // 2, places)
     for i in range(len(values)):
         numbers[i] = values[u64(places[i])]

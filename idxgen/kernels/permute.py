@@ -104,19 +104,23 @@ def _note_strays(outside: int, first: int, places: Ints, count: int) -> int:
     """Append the places of the set bits of `outside`, which stands for 64 lanes from `first`."""
     while outside:
         places[u64(count)] = first + lowest_bit(outside)
-        outside, count = i64(u64(outside) & (u64(outside) - u64(1))), count + 1
+        outside = i64(u64(outside) & (u64(outside) - u64(1)))
+        count = count + 1
     return count
 
 
 @kernel
 def _encipher(values: Ints, key: int, size: int) -> None:
     work = _working_rows(i64(2), len(values))
-    columns, rows, (key0, key1) = work[0], work[1], _halves(key, size)
+    columns = work[0]
+    rows = work[1]
+    (key0, key1) = _halves(key, size)
     bits, height, rounds = _grid(size)
     for start in range(0, len(values), _TILE):
         tile = values[start : start + _TILE]
         for i in range(len(tile)):
-            columns[i], rows[i] = tile[i] & ((1 << i64(bits)) - 1), tile[i] >> i64(bits)
+            columns[i] = tile[i] & ((1 << i64(bits)) - 1)
+            rows[i] = tile[i] >> i64(bits)
         for number in range(i64(rounds)):
             for i in range(_padded(len(tile))):
                 rows[i] = _step_row(rows[i], columns[i], number, height, key0, key1)
@@ -136,9 +140,11 @@ def permute(values: Ints, key: int, size: int) -> None:
                 values[i] = _swap(u32(values[i]), top, key0, key1)
         return
     _encipher(values, key, size)
-    places, count = np.empty(len(values), np.int64), i64(0)
+    places = np.empty(len(values), np.int64)
+    count = i64(0)
     for first in range(0, len(values), 64):
-        block, outside = values[first : first + 64], 0
+        block = values[first : first + 64]
+        outside = 0
         for i in range(len(block)):
             outside |= i64(block[i] >= size) << i
         count = _note_strays(outside, first, places, count)
@@ -147,9 +153,11 @@ def permute(values: Ints, key: int, size: int) -> None:
         for i in range(count):
             strays[i] = values[u64(places[i])]
         _encipher(strays[:count], key, size)
-        pending, count = count, 0
+        pending = count
+        count = 0
         for i in range(pending):
-            values[u64(places[i])], places[u64(count)] = strays[i], places[i]
+            values[u64(places[i])] = strays[i]
+            places[u64(count)] = places[i]
             count += strays[i] >= size
 
 
@@ -159,19 +167,23 @@ def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     columns, rows, key0, key1 = work[0], work[1], work[2], work[3]
     spare_bits, height, rounds, swaps = work[4], work[5], work[6], work[7]
     for start in range(0, len(values), _TILE):
-        tile, tile_keys, tile_sizes = values[start : start + _TILE], keys[start:], sizes[start:]
+        tile = values[start : start + _TILE]
+        tile_keys = keys[start:]
+        tile_sizes = sizes[start:]
         most_rounds = most_swaps = u32(0)
         for i in range(len(tile)):
             bits, height[i], rounds[i] = _grid(tile_sizes[i])
             spare_bits[i] = 32 - bits if tile_sizes[i] > TINY else 32  # A tiny domain is a single column.
             swaps[i] = tile_sizes[i] if tile_sizes[i] <= TINY else 0
         for i in range(len(tile)):
-            most_rounds, most_swaps = max(most_rounds, rounds[i]), max(most_swaps, swaps[i])
+            most_rounds = max(most_rounds, rounds[i])
+            most_swaps = max(most_swaps, swaps[i])
         for i in range(len(tile)):
             key0[i], key1[i] = _halves(tile_keys[i], tile_sizes[i])
         for i in range(len(tile)):
             shift = 32 - i64(spare_bits[i])
-            columns[i], rows[i] = tile[i] & ((1 << shift) - 1), tile[i] >> shift
+            columns[i] = tile[i] & ((1 << shift) - 1)
+            rows[i] = tile[i] >> shift
         lanes = _padded(len(tile))
         for number in range(i64(most_rounds)):
             for i in range(lanes):
@@ -192,9 +204,12 @@ def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
 def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     """Replace each value with its image under its own key and size."""
     _encipher_lanes(values, keys, sizes)
-    places, count = np.empty(len(values), np.int64), i64(0)
+    places = np.empty(len(values), np.int64)
+    count = i64(0)
     for first in range(0, len(values), 64):
-        block, block_sizes, outside = values[first : first + 64], sizes[first:], 0
+        block = values[first : first + 64]
+        block_sizes = sizes[first:]
+        outside = 0
         for i in range(len(block)):
             outside |= i64(block[i] >= block_sizes[i]) << i
         count = _note_strays(outside, first, places, count)
@@ -203,9 +218,13 @@ def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     while count:
         for i in range(count):
             place = u64(places[i])
-            strays[i], stray_keys[i], stray_sizes[i] = values[place], keys[place], sizes[place]
+            strays[i] = values[place]
+            stray_keys[i] = keys[place]
+            stray_sizes[i] = sizes[place]
         _encipher_lanes(strays[:count], stray_keys, stray_sizes)
-        pending, count = count, 0
+        pending = count
+        count = 0
         for i in range(pending):
-            values[u64(places[i])], places[u64(count)] = strays[i], places[i]
+            values[u64(places[i])] = strays[i]
+            places[u64(count)] = places[i]
             count += strays[i] >= stray_sizes[i]

@@ -12,9 +12,13 @@ def fill_runs(first: int, stride: int, run: int, skip: int, out: Ints) -> None:
         for i in range(len(out)):
             out[i] = first + (skip + i) * gap
         return
-    start, offset, done = first + skip // run * stride, skip % run, 0
+    start = first + skip // run * stride
+    offset = skip % run
+    done = 0
     while done < len(out):
         part = out[done : done + run - offset]
         for i in range(len(part)):
             part[i] = start + offset + i
-        start, offset, done = start + stride, 0, done + len(part)
+        start = start + stride
+        offset = 0
+        done = done + len(part)

@@ -17,7 +17,8 @@ _EXTRAS = purpose("repeats extras")
 @kernel
 def rarest_label_counts(row_offsets: Ints, labels: Ints, classes: int, rarest: Ints) -> None:
     """For each row, how many rows carry its rarest label; 0 without labels. Repeats in a row count once."""
-    counts, last_rows = np.zeros(classes, np.int64), np.full(classes, -1)
+    counts = np.zeros(classes, np.int64)
+    last_rows = np.full(classes, -1)
     for row in range(len(rarest)):
         for entry in range(row_offsets[row], row_offsets[row + 1]):
             label = u64(labels[u64(entry)])
@@ -43,14 +44,17 @@ def repeat_items(
     size = len(members)
     permute(values, derive_key(i64(_ORDER), seed, epoch), size + (line[-1] >> unit_bits))
     phase = derive_key(i64(_PHASE), seed, epoch) & ((1 << unit_bits) - 1)
-    places, points = np.empty(len(values), np.int64), np.empty(len(values), np.int64)
+    places = np.empty(len(values), np.int64)
+    points = np.empty(len(values), np.int64)
     count = 0
     for i in range(len(values)):
-        places[u64(count)], points[u64(count)] = i, (max(values[i] - size, 0) << unit_bits) + phase
+        places[u64(count)] = i
+        points[u64(count)] = (max(values[i] - size, 0) << unit_bits) + phase
         count += values[i] >= size
     slots = points[:count]
     groups = locate(line, guide, slots)
-    sizes, narrow = sizes_of(offsets, groups), size + (line[-1] >> unit_bits) < NARROW
+    sizes = sizes_of(offsets, groups)
+    narrow = size + (line[-1] >> unit_bits) < NARROW
     for i in range(count):
         copy = slots[i] >> unit_bits
         slots[i] = copy - quotient(copy, sizes[i], narrow) * sizes[i]

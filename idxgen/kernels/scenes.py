@@ -31,7 +31,9 @@ def _note(notes: Matrix, stamp: int, kind: int, number: int, default: int) -> in
         if notes[u64(row), 1] == name:
             return row
         row = (row + 1) & (len(notes) - 1)
-    notes[u64(row), 0], notes[u64(row), 1], notes[u64(row), 2] = stamp, name, default
+    notes[u64(row), 0] = stamp
+    notes[u64(row), 1] = name
+    notes[u64(row), 2] = default
     return row
 
 
@@ -49,12 +51,15 @@ def _by_category(
     category_offsets: Ints, category_members: Ints, notes: Matrix, stamp: int, key: int, wanted: int, chosen: Ints
 ) -> int:
     """Fill `chosen` with the sequences of `wanted` category draws, and return how many they are."""
-    categories, drawn, count = len(category_offsets) - 1, 0, 0
+    categories = len(category_offsets) - 1
+    drawn = 0
+    count = 0
     tally = np.zeros((min(wanted, categories), 2), np.int64)  # In order of first draw: category, draws.
     for draw in range(wanted):
         word = derive(key, 2 * draw)
         if wanted <= categories:
-            category, turn = _deal(notes, stamp, i64(_CATEGORY_DECK), word, draw, categories), drawn
+            category = _deal(notes, stamp, i64(_CATEGORY_DECK), word, draw, categories)
+            turn = drawn
         else:
             category = below(word, categories)
             turn = notes[u64(_note(notes, stamp, i64(_CATEGORY_TURN), category, drawn)), 2]
@@ -109,19 +114,28 @@ def scene_batches(
     batches: Ints,
 ) -> tuple[Ints, Ints]:
     """The batches end to end, and their offsets."""
-    sequences, consecutive = len(offsets) - 1, len(segment_starts) > 0
+    sequences = len(offsets) - 1
+    consecutive = len(segment_starts) > 0
     lanes = len(batches) * min(batch_size, len(members))
-    slots, firsts = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
-    keys, sizes = np.empty(lanes, np.int64), np.empty(lanes, np.int64)
+    slots = np.empty(lanes, np.int64)
+    firsts = np.empty(lanes, np.int64)
+    keys = np.empty(lanes, np.int64)
+    sizes = np.empty(lanes, np.int64)
     chosen = np.empty(min(batch_size, sequences), np.int64)
     notes = np.zeros((16 << bit_length(len(chosen) - 1), 3), np.int64)  # At most 9 notes per sequence.
     batch_offsets = np.zeros(len(batches) + 1, np.int64)
-    epoch_key, filled = derive_key(i64(_PURPOSE), seed, epoch), 0
+    epoch_key = derive_key(i64(_PURPOSE), seed, epoch)
+    filled = 0
     for batch in range(len(batches)):
-        key, stamp, full = derive(epoch_key, batches[batch]), batch + 1, filled + batch_size
+        key = derive(epoch_key, batches[batch])
+        stamp = batch + 1
+        full = filled + batch_size
         k = options[below(derive(key, i64(0)), len(options))]
-        category_key, sequence_key, frame_key = derive(key, i64(1)), derive(key, i64(2)), derive(key, i64(3))
-        wanted, listed = (batch_size + k - 1) // k, 0
+        category_key = derive(key, i64(1))
+        sequence_key = derive(key, i64(2))
+        frame_key = derive(key, i64(3))
+        wanted = (batch_size + k - 1) // k
+        listed = 0
         if len(category_members):
             wanted = listed = _by_category(
                 category_offsets, category_members, notes, stamp, category_key, wanted, chosen
@@ -144,10 +158,14 @@ def scene_batches(
                 segment, end = segment_offsets[sequence], segment_offsets[sequence + 1]
                 first, size = _window(segment_starts, segment_totals, segment, end, k, word)
             else:
-                first, size = offsets[sequence], offsets[sequence + 1] - offsets[sequence]
+                first = offsets[sequence]
+                size = offsets[sequence + 1] - offsets[sequence]
             for slot in range(min(k, size, full - filled)):
                 lane = u64(filled)
-                slots[lane], firsts[lane], keys[lane], sizes[lane] = slot, first, word, size
+                slots[lane] = slot
+                firsts[lane] = first
+                keys[lane] = word
+                sizes[lane] = size
                 filled += 1
         batch_offsets[batch + 1] = filled
     slots = slots[:filled]

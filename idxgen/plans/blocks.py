@@ -3,26 +3,27 @@
 from functools import partial
 from typing import Any
 
+from ..arithmetic import divide_up
+from ..combinators.over import on_items
+from ..core.description import Description
+from ..core.plan import FlatPlan
+from ..core.shard import FlatReader
+from ..fingerprint import Identity
 from ..inputs.arguments import integer
 from ..kernels.blocks import shuffle_blocks
-from ..plan import FlatPlan
-from ..shard import FlatReader
-from .items import on_items
 
 
 class _BlockShuffled(FlatPlan):
-    _name = "block_shuffled"
-
     def __init__(self, size: int, block_size: int, window: int) -> None:
-        self._length = self._dataset_size = size
-        block_size = max(min(block_size, size), 1)
-        self._law = size, block_size, min(window, -(-size // block_size))
+        super().__init__(Description("block_shuffled", size, size))
+        self._block_size = max(min(block_size, size), 1)
+        self._window = min(window, divide_up(size, self._block_size))
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "block_shuffled", *self._law
+    def identity(self) -> Identity:
+        return "block_shuffled", len(self), self._block_size, self._window
 
-    def _open(self, seed: int, epoch: int) -> FlatReader:
-        return partial(shuffle_blocks, *self._law, seed, epoch)
+    def open(self, seed: int, epoch: int) -> FlatReader:
+        return partial(shuffle_blocks, len(self), self._block_size, self._window, seed, epoch)
 
 
 def block_shuffled(items: Any, *, block_size: int, window: int) -> FlatPlan:
@@ -34,5 +35,6 @@ def block_shuffled(items: Any, *, block_size: int, window: int) -> FlatPlan:
     >>> len(set(indices[:200] // 100))
     2
     """
-    block_size, window = integer(block_size, "block_size", 1), integer(window, "window", 1)
+    block_size = integer(block_size, "block_size", 1)
+    window = integer(window, "window", 1)
     return on_items(items, lambda size: _BlockShuffled(size, block_size, window))

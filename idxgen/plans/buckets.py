@@ -6,52 +6,62 @@ from typing import Any
 
 import numpy as np
 
-from ..groups import Groups
+from ..core.description import CHUNK, Description
+from ..core.layout import Layout
+from ..core.plan import BatchPlan
+from ..core.shard import BatchReader
+from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer, number
-from ..inputs.columns import amounts, refuse_rows
+from ..inputs.columns import read_non_negative, refuse_rows
+from ..inputs.groups import Groups
 from ..kernels.buckets import bucket_batches, cut_batches, cut_pools
 from ..kernels.lookup import build_guide
 from ..kernels.words import Floats
-from ..layout import Layout
-from ..plan import BatchPlan
-from ..shard import BatchReader
 
 _LONGEST = 2**53  # Whole lengths are exact as floats up to here.
 
 
 class _Bucketed(BatchPlan):
-    _name = "bucketed"
-
     def __init__(self, by_length: Groups, lengths: Floats, most: int, budget: float, shuffle: bool) -> None:
-        offsets, self._dataset_size = by_length._offsets, by_length.dataset_size
-        cuts = np.empty(self._dataset_size + 1, np.int64)
-        self._length = cut_batches(lengths, offsets, most, budget, cuts)
-        cuts.resize(self._length + 1, refcheck=False)
-        self._batch_sizes = cuts[1:] - cuts[:-1]
-        self._largest = int(self._batch_sizes.max())
-        # With few batches, neighbours differ more in length, so pools are smaller.
-        pool_size, pools = min(max(self._length // 100, 2), 4), np.empty(self._length, np.int64)
-        pool_offsets, self._pool_groups = cut_pools(lengths, offsets, cuts, budget, pool_size, pools)
-        self._needs_seed = self._needs_epoch = shuffle
-        self._default_tail = "pad" if shuffle else "exact"
-        self._by_length, self._guide = by_length, build_guide(offsets)
-        self._law = by_length._members, cuts, pools, pool_offsets, shuffle
+        rows = by_length.dataset_size
+        self._offsets, self._members = by_length.tables()
+        self._guide = build_guide(self._offsets)
+        self._shuffle = shuffle
+        self._cuts = np.empty(rows + 1, np.int64)
+        batches = cut_batches(lengths, self._offsets, most, budget, self._cuts)
+        self._cuts.resize(batches + 1, refcheck=False)
+        self._batch_sizes = self._cuts[1:] - self._cuts[:-1]
+        pool_size = min(max(batches // 100, 2), 4)  # With few batches, neighbours differ more in length.
+        self._pools = np.empty(batches, np.int64)
+        self._pool_offsets, self._pool_groups = cut_pools(
+            lengths, self._offsets, self._cuts, budget, pool_size, self._pools
+        )
+        largest = int(self._batch_sizes.max())
+        description = Description(
+            "bucketed",
+            length=batches,
+            dataset_size=rows,
+            needs_seed=shuffle,
+            needs_epoch=shuffle,
+            default_tail="pad" if shuffle else "exact",
+            batch_size=largest,
+            chunk=CHUNK * batches // rows * largest,  # CHUNK indices on average.
+        )
+        super().__init__(description)
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "bucketed", self._by_length._offsets, *self._law
+    def identity(self) -> Identity:
+        return "bucketed", self._offsets, self._members, self._cuts, self._pools, self._pool_offsets, self._shuffle
 
-    def _most_indices(self) -> int:
-        return self.reach
-
-    def _count_whole(self, layout: Layout) -> int | None:
-        if not self._needs_seed or layout.size == layout.total or self._length * self._largest == self.reach:
+    def count_indices(self, layout: Layout) -> int | None:
+        all_full = len(self) * self.description.batch_size == self.dataset_size
+        if all_full or not self._shuffle or layout.size == layout.total:
             return int(self._batch_sizes[layout.positions(0, layout.size)].sum())
         return None
 
-    def _open(self, seed: int, epoch: int) -> BatchReader:
-        return partial(
-            bucket_batches, self._by_length._offsets, self._guide, self._pool_groups, *self._law, seed, epoch
-        )
+    def open(self, seed: int, epoch: int) -> BatchReader:
+        by_length = self._offsets, self._guide, self._pool_groups, self._members
+        batches = self._cuts, self._pools, self._pool_offsets
+        return partial(bucket_batches, *by_length, *batches, self._shuffle, seed, epoch)
 
 
 def bucketed(
@@ -69,7 +79,7 @@ def bucketed(
     """
     if batch_size is None and max_tokens is None:
         raise TypeError("bucketed needs batch_size, max_tokens or both")
-    column, longest = amounts(lengths, "lengths")
+    column, longest = read_non_negative(lengths, "lengths")
     most = len(column) if batch_size is None else min(integer(batch_size, "batch_size", 1), len(column))
     budget = math.inf if max_tokens is None else float(number(max_tokens, "max_tokens", 0, _LONGEST - 1))
     if longest > min(budget, _LONGEST):
@@ -78,8 +88,8 @@ def bucketed(
     counts = column.astype(np.int64)
     if (counts == column).all():
         by_length = Groups(counts)
-        distinct = by_length._classes.astype(np.float64)
+        distinct = by_length.classes.astype(np.float64)
     else:  # Non-negative floats sort as their bits do, once -0.0 is gone.
         by_length = Groups((column + 0.0).view(np.int64))
-        distinct = by_length._classes.view(np.float64)
+        distinct = by_length.classes.view(np.float64)
     return _Bucketed(by_length, distinct, most, budget, flag(shuffle, "shuffle"))

@@ -5,66 +5,70 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..groups import Groups, as_groups
+from ..arithmetic import offsets_of
+from ..core.description import Description
+from ..core.plan import FlatPlan
+from ..core.shard import FlatReader
+from ..fingerprint import Identity
 from ..inputs.arguments import MAX_LENGTH, epoch_length, flag, integer, number
-from ..inputs.columns import offsets_of
+from ..inputs.groups import Groups, as_groups
+from ..inputs.items import sample_count
 from ..kernels.classes import balanced_rounds, class_quotas
 from ..kernels.floats import raise_to
 from ..kernels.lookup import build_guide
 from ..kernels.words import Floats, Ints
-from ..plan import FlatPlan
-from ..shard import FlatReader
-from .items import sample_count
 
 PerClass = int | Literal["min", "median", "mean", "max"]
 
-_MAX_POWER = 8
+MAX_POWER = 8
 _TIE_BITS = 30  # Remainders that agree this far are tied; they differ only by the rounding of a power.
 
 
 class _Balanced(FlatPlan):
-    _name = "balanced"
-
     def __init__(self, groups: Groups, rounds: int, shuffle: bool) -> None:
-        self._length, self._dataset_size = epoch_length(rounds * len(groups._classes)), groups.dataset_size
-        self._needs_seed = self._needs_epoch = shuffle
-        self._groups, self._law = groups, (rounds, shuffle)
+        length = epoch_length(rounds * groups.class_count)
+        super().__init__(Description("balanced", length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle))
+        self._groups = groups
+        self._rounds = rounds
+        self._shuffle = shuffle
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "balanced", self._groups, *self._law
+    def identity(self) -> Identity:
+        return "balanced", self._groups, self._rounds, self._shuffle
 
-    def _open(self, seed: int, epoch: int) -> FlatReader:
-        return partial(balanced_rounds, self._groups._offsets, self._groups._members, *self._law, seed, epoch)
+    def open(self, seed: int, epoch: int) -> FlatReader:
+        return partial(balanced_rounds, *self._groups.tables(), self._rounds, self._shuffle, seed, epoch)
 
 
 class _Quotas(FlatPlan):
     def __init__(self, name: str, groups: Groups, quotas: Ints, shuffle: bool, rotate: bool) -> None:
-        quota_offsets = offsets_of(quotas)
-        self._name, self._length, self._dataset_size = name, int(quota_offsets[-1]), groups.dataset_size
-        self._needs_seed = self._needs_epoch = shuffle
-        self._groups, self._quota_offsets = groups, quota_offsets
-        self._guide, self._rotate = build_guide(quota_offsets), rotate and shuffle
+        self._groups = groups
+        self._quota_offsets = offsets_of(quotas)
+        self._guide = build_guide(self._quota_offsets)
+        self._shuffle = shuffle
+        self._rotate = rotate and shuffle
+        length = int(self._quota_offsets[-1])
+        super().__init__(Description(name, length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle))
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "quotas", self._groups, self._quota_offsets, self._needs_seed, self._rotate
+    def identity(self) -> Identity:
+        return "quotas", self._groups, self._quota_offsets, self._shuffle, self._rotate
 
-    def _open(self, seed: int, epoch: int) -> FlatReader:
+    def open(self, seed: int, epoch: int) -> FlatReader:
         turns = epoch if self._rotate else 0
-        tables = self._groups._offsets, self._groups._members, self._quota_offsets, self._guide
-        return partial(class_quotas, *tables, self._needs_seed, seed, epoch, turns)
+        tables = *self._groups.tables(), self._quota_offsets, self._guide
+        return partial(class_quotas, *tables, self._shuffle, seed, epoch, turns)
 
 
 def _count_per_class(per_class: Any, groups: Groups) -> int:
     if not isinstance(per_class, str):
         return integer(per_class, "per_class")
-    middle = len(groups._classes) // 2
+    middle = groups.class_count // 2
     match per_class:
         case "min":
             return int(groups.sizes.min())
         case "median":
             return int(np.partition(groups.sizes, middle)[middle])
         case "mean":
-            return groups.dataset_size // len(groups._classes)
+            return groups.dataset_size // groups.class_count
         case "max":
             return int(groups.sizes.max())
     raise ValueError(f"per_class must be a count, 'min', 'median', 'mean' or 'max', got {per_class!r:.80}")
@@ -92,7 +96,9 @@ def _cap_for(target_size: Any, groups: Groups) -> int:
         return groups.dataset_size
     # For any j, taking the j smallest classes whole and capping the rest bounds the cap from below.
     sizes = np.sort(groups.sizes)
-    return int((-((sizes.cumsum() - sizes - target) // np.arange(len(sizes), 0, -1))).max())
+    missing = target - (sizes.cumsum() - sizes)
+    capped_classes = np.arange(len(sizes), 0, -1)
+    return int(((missing + capped_classes - 1) // capped_classes).max())
 
 
 def capped(
@@ -119,24 +125,26 @@ def capped(
     return _Quotas("capped", groups, quotas, flag(shuffle, "shuffle"), flag(rotate, "rotate"))
 
 
-def _size_powers(groups: Groups, power: float) -> tuple[Floats, Groups]:
+def size_powers(groups: Groups, power: float) -> tuple[Floats, Groups]:
     """size ** power for each distinct class size, and the classes grouped by their size."""
     by_size = Groups(groups.sizes)
-    powers = by_size._classes.astype(np.float64)
+    powers = by_size.classes.astype(np.float64)
     raise_to(float(power), powers)
     return powers, by_size
 
 
 def _largest_remainder(groups: Groups, power: float, length: int) -> Ints:
     """Each class's count. Python's integers keep the shares exact at any length."""
-    powers, by_size = _size_powers(groups, power)
-    weights = list(map(int, (powers * 2.0 ** (53 - np.frexp(powers.min())[1].item())).tolist()))
-    total = sum(map(int.__mul__, weights, by_size.sizes.tolist()))
+    powers, by_size = size_powers(groups, power)
+    whole_scale = 2.0 ** (53 - np.frexp(powers.min())[1].item())  # Makes even the least power a whole number.
+    weights = list(map(int, (powers * whole_scale).tolist()))
+    total = sum(weight * classes for weight, classes in zip(weights, by_size.sizes.tolist(), strict=True))
     shares = [divmod(length * weight, total) for weight in weights]
     size_numbers = by_size.class_numbers()
     quotas = np.array([floor for floor, _ in shares], np.int64)[size_numbers]
     remainders = np.array([((rest << _TIE_BITS) + total // 2) // total for _, rest in shares], np.int64)
-    quotas[(-remainders)[size_numbers].argsort(kind="stable")[: length - int(quotas.sum())]] += 1
+    largest_first = (-remainders)[size_numbers].argsort(kind="stable")
+    quotas[largest_first[: length - int(quotas.sum())]] += 1
     return quotas
 
 
@@ -151,21 +159,10 @@ def tempered(labels: Any, *, power: float = 0.5, num_samples: int | None = None)
     """
     groups = as_groups(labels)
     length = sample_count(num_samples, groups.dataset_size)
-    quotas = _largest_remainder(groups, number(power, "power", -_MAX_POWER, _MAX_POWER), length)
+    quotas = _largest_remainder(groups, number(power, "power", -MAX_POWER, MAX_POWER), length)
     if not quotas.all():
         raise ValueError(
             f"num_samples must be large enough for every class to appear, but at {length} "
-            f"class {groups._classes[quotas.argmin()]} gets none"
+            f"class {groups.classes[quotas.argmin()]} gets none"
         )
     return _Quotas("tempered", groups, quotas, shuffle=True, rotate=True)
-
-
-def class_weights(labels: Any, *, power: float = 0.0) -> Floats:
-    """A weight per row for `weighted`: its class's size ** (power - 1).
-
-    >>> class_weights(["a", "a", "b"]).tolist()
-    [0.5, 0.5, 1.0]
-    """
-    groups = as_groups(labels)
-    powers, by_size = _size_powers(groups, number(power, "power", -_MAX_POWER, _MAX_POWER) - 1)
-    return powers[by_size.class_numbers()][groups.class_numbers()]

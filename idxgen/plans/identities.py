@@ -2,42 +2,51 @@
 
 from typing import Any
 
-from ..groups import Groups, as_groups
+from ..arithmetic import divide_up
+from ..core.description import Description
+from ..core.plan import BatchPlan
+from ..core.shard import Batches, BatchReader, equal_batches
+from ..fingerprint import Identity
 from ..inputs.arguments import MAX_BATCH, epoch_length, integer
-from ..inputs.columns import same_length
+from ..inputs.columns import check_same_length
+from ..inputs.groups import Groups, as_groups
 from ..kernels.identities import identity_batches
 from ..kernels.words import ABSENT, Ints
-from ..plan import BatchPlan
-from ..shard import Batches, BatchReader
 
 
 class _Identities(BatchPlan):
-    _name = "identities"
-
     def __init__(self, groups: Groups, cameras: Groups | None, p: int, k: int, passes: int) -> None:
-        self._length, self._largest = passes * -(-len(groups._classes) // p), p * k
-        self._dataset_size = groups.dataset_size
-        epoch_length(self._most_indices())
-        tables = (groups._members, ABSENT, ABSENT) if cameras is None else _camera_runs(groups, cameras)
-        self._law = groups._offsets, *tables, p, k
+        length = passes * divide_up(groups.class_count, p)
+        epoch_length(length * p * k)
+        super().__init__(Description("identities", length, groups.dataset_size, batch_size=p * k))
+        self._offsets, self._members = groups.tables()
+        self._run_starts = self._run_sizes = ABSENT
+        if cameras is not None:
+            self._members, self._run_starts, self._run_sizes = _camera_runs(groups, cameras)
+        self._p = p
+        self._k = k
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "identities", *self._law, self._length
+    def identity(self) -> Identity:
+        tables = self._offsets, self._members, self._run_starts, self._run_sizes
+        return "identities", *tables, self._p, self._k, len(self)
 
-    def _open(self, seed: int, epoch: int) -> BatchReader:
+    def open(self, seed: int, epoch: int) -> BatchReader:
+        tables = self._offsets, self._members, self._run_starts, self._run_sizes
+
         def read(numbers: Ints) -> Batches:
-            indices = identity_batches(*self._law, seed, epoch, numbers)
-            return indices, range(0, len(indices) + 1, self._largest)
+            indices = identity_batches(*tables, self._p, self._k, seed, epoch, numbers)
+            return equal_batches(indices, self._p * self._k)
 
         return read
 
 
 def _camera_runs(groups: Groups, cameras: Groups) -> tuple[Ints, Ints, Ints]:
     """The rows by identity and then camera, with the start and size of the run that each is in."""
-    same_length(groups.dataset_size, "labels", cameras.dataset_size, "cameras")
-    pairs = Groups(groups.class_numbers() * len(cameras._classes) + cameras.class_numbers())
+    check_same_length(groups.dataset_size, "labels", cameras.dataset_size, "cameras")
+    pairs = Groups(groups.class_numbers() * cameras.class_count + cameras.class_numbers())
     sizes = pairs.sizes
-    return pairs._members, pairs._offsets[:-1].repeat(sizes), sizes.repeat(sizes)
+    offsets, members = pairs.tables()
+    return members, offsets[:-1].repeat(sizes), sizes.repeat(sizes)
 
 
 def identities(labels: Any, *, p: int, k: int, cameras: Any = None, passes: int = 1) -> BatchPlan:
@@ -52,9 +61,10 @@ def identities(labels: Any, *, p: int, k: int, cameras: Any = None, passes: int 
     [4, 4]
     """
     groups = as_groups(labels)
-    p, k = integer(p, "p", 1), integer(k, "k", 1)
-    if p > len(groups._classes):
-        raise ValueError(f"p must be at most the {len(groups._classes)} identities in labels, got {p}")
+    p = integer(p, "p", 1)
+    k = integer(k, "k", 1)
+    if p > groups.class_count:
+        raise ValueError(f"p must be at most the {groups.class_count} identities in labels, got {p}")
     integer(p * k, "p * k", 1, MAX_BATCH)
     camera_groups = None if cameras is None else as_groups(cameras, "cameras")
     return _Identities(groups, camera_groups, p, k, integer(passes, "passes"))

@@ -3,37 +3,44 @@
 from functools import partial
 from typing import Any
 
+from ..combinators.over import on_items
+from ..core.description import CHUNK, Description
+from ..core.layout import Tail
+from ..core.plan import FlatPlan
+from ..core.shard import FlatReader
+from ..fingerprint import Identity
 from ..inputs.arguments import MAX_LENGTH, flag, integer
+from ..inputs.items import sample_count
 from ..kernels.laps import ordered_laps, shuffle_many_laps, shuffle_one_lap
 from ..kernels.words import Ints
-from ..plan import CHUNK, FlatPlan
-from ..shard import FlatReader
-from .items import on_items, sample_count
 
 
-class Laps(FlatPlan):
+class _Laps(FlatPlan):
     """Epochs cut from one endless stream of laps over range(size)."""
 
-    _chunk = 4 * CHUNK  # So little work that the call itself would show.
+    def __init__(self, name: str, size: int, length: int, shuffle: bool, default_tail: Tail = "pad") -> None:
+        description = Description(
+            name,
+            length,
+            dataset_size=size,
+            needs_seed=shuffle,
+            needs_epoch=shuffle or length % max(size, 1) != 0,
+            default_tail=default_tail,
+            chunk=4 * CHUNK,  # So little work that the call itself would show.
+        )
+        super().__init__(description)
+        self._size = size
+        self._shuffle = shuffle
 
-    def __init__(self, name: str, size: int, length: int, shuffle: bool) -> None:
-        self._name, self._length, self._dataset_size = name, length, size
-        self._size, self._needs_seed = size, shuffle
-        self._needs_epoch = shuffle or length % max(size, 1) != 0
-        if name == "sequential":
-            self._default_tail = "exact"
+    def identity(self) -> Identity:
+        return "laps", self._size, len(self), self._shuffle
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "laps", self._size, self._length, self._needs_seed
+    def open(self, seed: int, epoch: int) -> FlatReader:
+        return self.open_stream(seed, epoch * len(self))
 
-    def _open(self, seed: int, epoch: int) -> FlatReader:
-        if self._needs_seed and self._length == self._size:
-            return partial(shuffle_one_lap, self._size, seed, epoch, 0)
-        return self._open_stream(seed, epoch * self._length)
-
-    def _open_stream(self, seed: int, start: int) -> FlatReader:
+    def open_stream(self, seed: int, start: int) -> FlatReader:
         lap, offset = divmod(start, self._size)
-        if not self._needs_seed:
+        if not self._shuffle:
             return partial(ordered_laps, self._size, offset)
         return partial(_shuffle_laps, self._size, seed, lap % MAX_LENGTH, offset)
 
@@ -50,7 +57,7 @@ def sequential(items: Any) -> FlatPlan:
     >>> sequential(4).indices().tolist()
     [0, 1, 2, 3]
     """
-    return on_items(items, lambda size: Laps("sequential", size, size, shuffle=False))
+    return on_items(items, lambda size: _Laps("sequential", size, size, shuffle=False, default_tail="exact"))
 
 
 def shuffled(items: Any) -> FlatPlan:
@@ -59,7 +66,7 @@ def shuffled(items: Any) -> FlatPlan:
     >>> sorted(shuffled([5, 8, 13]).indices(seed=0, epoch=0).tolist())
     [5, 8, 13]
     """
-    return on_items(items, lambda size: Laps("shuffled", size, size, shuffle=True))
+    return on_items(items, lambda size: _Laps("shuffled", size, size, shuffle=True))
 
 
 def cycle(items: Any, *, num_samples: int, shuffle: bool = True) -> FlatPlan:
@@ -68,5 +75,6 @@ def cycle(items: Any, *, num_samples: int, shuffle: bool = True) -> FlatPlan:
     >>> cycle(3, num_samples=4, shuffle=False).indices(epoch=1).tolist()
     [1, 2, 0, 1]
     """
-    length, shuffle = integer(num_samples, "num_samples"), flag(shuffle, "shuffle")
-    return on_items(items, lambda size: Laps("cycle", size, sample_count(length, size), shuffle))
+    length = integer(num_samples, "num_samples")
+    shuffle = flag(shuffle, "shuffle")
+    return on_items(items, lambda size: _Laps("cycle", size, sample_count(length, size), shuffle))

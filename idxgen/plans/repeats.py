@@ -5,37 +5,41 @@ from typing import Any
 
 import numpy as np
 
-from ..groups import Groups
+from ..arithmetic import offsets_of
+from ..core.description import Description
+from ..core.plan import FlatPlan
+from ..core.shard import FlatReader
+from ..fingerprint import Identity
 from ..inputs.arguments import number
-from ..inputs.columns import offsets_of
-from ..inputs.multilabel import read_label_lists, read_multi_hot
+from ..inputs.groups import Groups
+from ..inputs.label_sets import read_label_lists, read_multi_hot
 from ..kernels.lookup import build_guide
 from ..kernels.repeats import rarest_label_counts, repeat_items
 from ..kernels.words import Ints
-from ..plan import FlatPlan
-from ..shard import FlatReader
 
 _UNIT_BITS = 40  # Fine enough to be fair, and coarse enough to hide the rounding of a square root.
 
 
 class _RepeatFactor(FlatPlan):
-    _name = "repeat_factor"
-
     def __init__(self, rarest: Ints, threshold: float) -> None:
-        size = self._dataset_size = len(rarest)
-        groups = self._groups = Groups(np.where(rarest < threshold * size, rarest, 0))
-        carriers, sizes = groups._classes, groups.sizes
-        extras = np.where(carriers > 0, np.sqrt(threshold * size / np.maximum(carriers, 1)) - 1, 0)
-        self._unit_bits = min(_UNIT_BITS, 61 - (int(extras.astype(np.int64) @ sizes) + size).bit_length())
+        size = len(rarest)
+        self._groups = Groups(np.where(rarest < threshold * size, rarest, 0))
+        carriers = self._groups.classes
+        factors = np.sqrt(threshold * size / np.maximum(carriers, 1))
+        extras = np.where(carriers > 0, factors - 1, 0)
+        rough_length = int(extras.astype(np.int64) @ self._groups.sizes) + size
+        self._unit_bits = min(_UNIT_BITS, 61 - rough_length.bit_length())
         unit = 1 << self._unit_bits
-        self._line = _stretched_offsets((extras * unit + 2.0**-8).astype(np.int64) * sizes, unit)
-        self._length, self._guide = size + int(self._line[-1]) // unit, build_guide(self._line)
+        widths = (extras * unit + 2.0**-8).astype(np.int64) * self._groups.sizes
+        self._line = _stretched_offsets(widths, unit)
+        self._guide = build_guide(self._line)
+        super().__init__(Description("repeat_factor", size + int(self._line[-1]) // unit, size))
 
-    def _identity(self) -> tuple[Any, ...]:
+    def identity(self) -> Identity:
         return "repeat_factor", self._groups, self._line, self._unit_bits
 
-    def _open(self, seed: int, epoch: int) -> FlatReader:
-        tables = self._groups._offsets, self._groups._members, self._line, self._guide
+    def open(self, seed: int, epoch: int) -> FlatReader:
+        tables = *self._groups.tables(), self._line, self._guide
         return partial(repeat_items, *tables, self._unit_bits, seed, epoch)
 
 

@@ -5,36 +5,40 @@ from typing import Any
 
 import numpy as np
 
-from ..groups import Groups, as_groups
+from ..combinators.batch import WholeBatches
+from ..core.description import Description
+from ..core.plan import BatchPlan, FlatPlan
+from ..core.shard import FlatReader
+from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
-from ..inputs.columns import complete
+from ..inputs.columns import read_complete
+from ..inputs.groups import Groups, as_groups
 from ..kernels.round_robin import interleave_classes
 from ..kernels.words import Ints
-from ..plan import BatchPlan, FlatPlan, WholeRuns
-from ..shard import FlatReader
 
 
 class _Interleaved(FlatPlan):
-    _name = "round_robin"
-
     def __init__(self, groups: Groups, chosen: Ints, rows: int, shuffle: bool) -> None:
-        self._length, self._dataset_size = rows * len(chosen), groups.dataset_size
-        self._needs_seed = self._needs_epoch = shuffle
-        self._law = groups._offsets, groups._members, chosen, shuffle
+        length = rows * len(chosen)
+        description = Description("round_robin", length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle)
+        super().__init__(description)
+        self._groups = groups
+        self._chosen = chosen
+        self._shuffle = shuffle
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "round_robin", *self._law, self._length
+    def identity(self) -> Identity:
+        return "round_robin", self._groups.offsets, self._groups.members, self._chosen, self._shuffle, len(self)
 
-    def _open(self, seed: int, epoch: int) -> FlatReader:
-        return partial(interleave_classes, *self._law, seed, epoch)
+    def open(self, seed: int, epoch: int) -> FlatReader:
+        return partial(interleave_classes, *self._groups.tables(), self._chosen, self._shuffle, seed, epoch)
 
 
 def _class_numbers(classes: Any, groups: Groups) -> Ints:
     if classes is None:
-        return np.arange(len(groups._classes), dtype=np.int64)
-    present = {label: number for number, label in enumerate(groups._classes.tolist())}
+        return np.arange(groups.class_count, dtype=np.int64)
+    present = {label: number for number, label in enumerate(groups.classes.tolist())}
     chosen: dict[int, None] = {}
-    for row, label in enumerate(complete(classes, "classes").tolist()):
+    for row, label in enumerate(read_complete(classes, "classes").tolist()):
         if label not in present:
             raise ValueError(f"classes must all have items, but no label is {label!r} (row {row})")
         if present[label] in chosen:
@@ -65,11 +69,13 @@ def round_robin(
     """
     groups = as_groups(labels)
     chosen = _class_numbers(classes, groups)
-    batch_size, devices = integer(batch_size, "batch_size", 1), integer(devices, "devices", 1)
+    batch_size = integer(batch_size, "batch_size", 1)
+    devices = integer(devices, "devices", 1)
     if batch_size % (len(chosen) * devices):
         raise ValueError(
             f"batch_size must be a multiple of {len(chosen)} classes x {devices} devices, got {batch_size}"
         )
     rows = int(groups.sizes[chosen].min())
     rows -= rows % (batch_size // len(chosen) if flag(drop_last, "drop_last") else devices)
-    return WholeRuns(_Interleaved(groups, chosen, rows, flag(shuffle, "shuffle")), batch_size)
+    slots = _Interleaved(groups, chosen, rows, flag(shuffle, "shuffle"))
+    return WholeBatches(slots, batch_size, "round_robin", short_batches="pass drop_last=True to round_robin")

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import idxgen
+from idxgen.core.layout import Layout
 from idxgen.inputs.arguments import MAX_LENGTH, MAX_SEED, flag, integer
-from idxgen.layout import Layout
 
 from .._adapter import Adapter
 from .._forms import Piece, Regrouped

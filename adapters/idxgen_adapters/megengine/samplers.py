@@ -7,9 +7,9 @@ from itertools import count
 from typing import Any
 
 import idxgen
+from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import integer, rank_in_world
-from idxgen.inputs.columns import is_column, same_length
-from idxgen.layout import Tail
+from idxgen.inputs.columns import check_same_length, is_column
 
 from .._adapter import Adapter
 from .._endless import Endless
@@ -115,7 +115,7 @@ class ReplacementSampler(Planned):
         if self.weights is None:
             return idxgen.uniform(len(self.dataset), num_samples=draws)
         plan = idxgen.weighted(self.weights, num_samples=draws)
-        same_length(len(self.dataset), "the dataset", plan.reach, "weights")
+        check_same_length(len(self.dataset), "the dataset", plan.index_bound, "weights")
         return plan
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import idxgen
 from idxgen.inputs.arguments import integer
-from idxgen.inputs.columns import integers, refuse_rows
+from idxgen.inputs.columns import read_integers, refuse_rows
 
 from .drop_ins import method
 from .samplers import Sampler
@@ -23,7 +23,7 @@ def _plan_for(dataset: Any, strategy: Callable[[Any], idxgen.FlatPlan]) -> idxge
     pairs = list(method(dataset, "get_class_boundaries")())
     if any(not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs):
         raise ValueError(f"get_class_boundaries() must give a (start, end) pair per class, got {pairs!r:.80}")
-    starts, ends = (integers([pair[side] for pair in pairs], "class boundaries") for side in (0, 1))
+    starts, ends = (read_integers([pair[side] for pair in pairs], "class boundaries") for side in (0, 1))
     sizes = ends - starts
     refuse_rows(sizes < 0, ends, "a class's end", "not lie before its start")
     if not sizes.any():
@@ -34,7 +34,7 @@ def _plan_for(dataset: Any, strategy: Callable[[Any], idxgen.FlatPlan]) -> idxge
     shifts = (starts - (sizes.cumsum() - sizes))[sizes > 0]
     if plan.dataset_size == size and not shifts.any():
         return plan
-    return plan.over(np.arange(plan.reach) + shifts.repeat(sizes[sizes > 0]), dataset_size=size)
+    return plan.over(np.arange(plan.index_bound) + shifts.repeat(sizes[sizes > 0]), dataset_size=size)
 
 
 class _ClassAware(Sampler):

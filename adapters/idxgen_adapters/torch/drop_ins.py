@@ -11,7 +11,7 @@ import numpy as np
 
 import idxgen
 from idxgen.inputs.arguments import integer
-from idxgen.inputs.columns import complete
+from idxgen.inputs.columns import read_complete
 
 from .samplers import BatchSampler, Sampler
 
@@ -119,7 +119,7 @@ class SubsetSampler(Sampler):
     def __init__(
         self, indices: Any, *, seed: int = 0, rank: int | None = None, world_size: int | None = None, **options: Any
     ) -> None:
-        plan = idxgen.sequential(complete(indices, "indices"))
+        plan = idxgen.sequential(read_complete(indices, "indices"))
         super().__init__(plan, seed=seed, rank=rank, world_size=world_size, **{"tail": "pad", **options})
         self.indices = indices
 
@@ -145,7 +145,7 @@ class PerfectBatchSampler(BatchSampler):
         **options: Any,
     ) -> None:
         groups = idxgen.Groups(_languages(data_source), name="the items' languages")
-        present, names = set(groups.classes.tolist()), complete(languages, "languages").tolist()
+        present, names = set(groups.classes.tolist()), read_complete(languages, "languages").tolist()
         if not names:
             raise ValueError("languages must not be empty")
         classes = names if present.intersection(names) else range(len(names))

@@ -7,9 +7,9 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, default_convert
 
 import idxgen
+from idxgen.combinators.batch import Batched
+from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import flag
-from idxgen.layout import Tail
-from idxgen.plan import Runs
 
 from .._progress import Pass
 from .loader_samplers import LoaderBatches, LoaderIndices
@@ -58,8 +58,8 @@ def _check_dataset(dataset: Any, plan: idxgen.Plan) -> None:
             f"{plan!r} was built for {plan.dataset_size} rows, but the dataset has {len(dataset)}. "
             "If it is for a subset, map it onto the subset's rows with plan.over(indices)"
         )
-    if plan.reach > len(dataset):
-        raise ValueError(f"{plan!r} reaches row {plan.reach - 1}, but the dataset has only {len(dataset)} rows")
+    if plan.index_bound > len(dataset):
+        raise ValueError(f"{plan!r} reaches row {plan.index_bound - 1}, but the dataset has only {len(dataset)} rows")
 
 
 class Loader(DataLoader[Any]):
@@ -114,7 +114,7 @@ class Loader(DataLoader[Any]):
         super().__init__(dataset, batch_sampler=source if wrapper is None else wrapper, **options)
         source.in_order = self.in_order or self.num_workers < 2
         self.plan, self._source = plan, source
-        size = source.plan._size if isinstance(source.plan, Runs) and not source.unbatched else None
+        size = source.plan.size if isinstance(source.plan, Batched) and not source.unbatched else None
         # torch forbids setting these in the usual way.
         vars(self).update(sampler=LoaderIndices(source), batch_size=size, drop_last=source._tail == "drop")
         # Fabric's wrapper copies attributes but not methods. Bound to self, they would keep its workers alive.

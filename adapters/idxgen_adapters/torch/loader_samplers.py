@@ -8,7 +8,8 @@ from typing import Any
 from torch.utils.data import DistributedSampler
 
 import idxgen
-from idxgen.layout import Tail
+from idxgen.core.layout import Tail
+from idxgen.core.plan import seed_word
 
 from .._progress import Pass
 from . import frameworks
@@ -64,10 +65,10 @@ class LoaderBatches(BatchSampler):
     def _real_in_last_step(self, current: Pass) -> int:
         """How many indices of a padded last step are not padding, or 0 without such a step."""
         layout = current.layout
-        if not layout.tail_runs or self._choose_tail() != "pad":
+        if not layout.tail_units or self._choose_tail() != "pad":
             return 0
         rest = self._plan.layout(start=layout.start + layout.full_steps * layout.step, tail="exact")
-        return len(self._plan.shard_of(rest, self._seed, current.start.epoch).indices())
+        return len(self._plan.open_shard(rest, seed_word(self._seed), current.start.epoch).indices())
 
     def __len__(self) -> int:
         return super().__len__() * _copies()
@@ -116,7 +117,7 @@ class LoaderIndices(DistributedSampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         source = self._source
-        chunks = source.plan.shard_of(source._layout(), source.seed, source.epoch).chunks()
+        chunks = source.plan.open_shard(source._layout(), seed_word(source.seed), source.epoch).chunks()
         return chain.from_iterable(indices.tolist() for indices, _ in chunks)
 
     def set_epoch(self, epoch: int) -> None:

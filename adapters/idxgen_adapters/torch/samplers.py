@@ -7,7 +7,7 @@ import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
 import idxgen
-from idxgen.layout import Tail
+from idxgen.core.layout import Tail
 
 from .._adapter import Adapter
 from .._forms import Flattened, Form, Lists, require_batches

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from .kernels.words import Bools, Ints
+from ..kernels.words import Bools, Ints
 from .layout import Layout
 
 # Batches end to end, and their offsets [0, ..., n]. A range says that all have one size.
@@ -18,6 +18,10 @@ FlatReader: TypeAlias = Callable[[Ints], object]
 BatchReader: TypeAlias = Callable[[Ints], Batches]
 
 Reader = TypeVar("Reader")
+
+
+def equal_batches(indices: Ints, size: int) -> Batches:
+    return indices, range(0, len(indices) + 1, size)
 
 
 def split(batches: Batches) -> list[Ints]:
@@ -32,7 +36,8 @@ def spans(total: int, size: int) -> Iterable[tuple[int, int]]:
     """Cut range(total) into parts of `size`. A long range starts with a small part, which comes at once."""
     if total <= size:
         return [(0, total)] if total else []
-    return pairwise(chain([0], range(size // 16 + 1 if total > 8 * size else size, total, size), [total]))
+    first = size // 16 + 1 if total > 8 * size else size
+    return pairwise(chain([0], range(first, total, size), [total]))
 
 
 def _allocate(size: int) -> Ints:
@@ -46,7 +51,10 @@ class Shard(Sequence[Any], Generic[Reader]):
     """A lazy sequence: of ints for a flat plan, of int64 arrays for a batch plan. Made by `Plan.shard`."""
 
     def __init__(self, layout: Layout, open_reader: Callable[[], Reader], chunk: int) -> None:
-        self.layout, self._open_reader, self._chunk = layout, open_reader, chunk
+        """`chunk` is how many positions are read at a time."""
+        self.layout = layout
+        self._open_reader = open_reader
+        self._chunk = chunk
         self._reader: Reader | None = None
 
     def _opened(self) -> Reader:
@@ -100,12 +108,10 @@ class _PositionShard(Shard[FlatReader]):
     """A shard whose positions are single indices."""
 
     def _read(self, start: int, end: int) -> Ints:
-        if 0 < end - start <= self._chunk:
-            self._opened()(out := self.layout.positions(start, end - start))
-            return out
         out = _allocate(end - start)
         for first in range(0, end - start, self._chunk):
-            self.layout.fill(start + first, part := out[first : first + self._chunk])
+            part = out[first : first + self._chunk]
+            self.layout.fill(start + first, part)
             self._opened()(part)
         return out
 
@@ -120,54 +126,56 @@ class FlatShard(_PositionShard):
     def _slice(self, units: range) -> Ints:
         if units.step == 1 or len(units) < 2:
             return self._read(units.start, units.start + len(units))
+        layout = self.layout
         steps = units.start + np.arange(len(units), dtype=np.int64) * units.step
-        out = (self.layout.first + steps * self.layout.step) % self.layout.total
+        out = (layout.start + layout.rank + steps * layout.step) % layout.total
         self._opened()(out)
         return out
 
     def chunks(self) -> Iterator[Ints]:
-        for start, end in spans(self.layout.size, self._chunk):
-            yield self._read(start, end)
+        return starmap(self._read, spans(self.layout.size, self._chunk))
 
     def __iter__(self) -> Iterator[int]:
         return chain.from_iterable(chunk.data for chunk in self.chunks())
 
 
 class RunShard(_PositionShard):
-    """Consecutive runs of a flat plan."""
+    """Runs of a flat plan's positions, each a batch."""
 
     def _unit(self, unit: int) -> Ints:
         return self._read(self.layout.offset(unit), self.layout.offset(unit + 1))
 
     def chunks(self) -> Iterator[Batches]:
-        run, full_steps, offset = self.layout.run, self.layout.full_steps, self.layout.offset
-        for start, end in spans(len(self), max(self._chunk // run, 1)):
-            first = offset(start)
-            indices = self._read(first, offset(end))
-            regular = max(min(end, full_steps) - start, 0)
-            if regular:
-                yield indices[: regular * run], range(0, regular * run + 1, run)
-            for unit in range(start + regular, end):
-                batch = indices[offset(unit) - first : offset(unit + 1) - first]
-                yield batch, range(0, len(batch) + 1, len(batch))
+        layout = self.layout
+        for start, end in spans(layout.full_steps, max(self._chunk // layout.run, 1)):
+            yield equal_batches(self._read(start * layout.run, end * layout.run), layout.run)
+        for unit in range(layout.full_steps, layout.units):
+            batch = self._unit(unit)
+            yield equal_batches(batch, len(batch))
 
     def __iter__(self) -> Iterator[Ints]:
         return chain.from_iterable(map(split, self.chunks()))
 
 
 class BatchShard(Shard[BatchReader]):
-    """Whole batches of a plan that gives them a structure: up to `largest` indices each, and `capacity` in all."""
+    """Whole batches of up to `batch_size` indices. `count` gives how many they hold in all, if that is known."""
 
     def __init__(
-        self, layout: Layout, open_reader: Callable[[], BatchReader], chunk: int, largest: int, capacity: int
+        self,
+        layout: Layout,
+        open_reader: Callable[[], BatchReader],
+        chunk: int,
+        batch_size: int,
+        count: Callable[[Layout], int | None],
     ) -> None:
         super().__init__(layout, open_reader, chunk)
-        self._largest, self._capacity = largest, capacity
+        self._batch_size = batch_size
+        self._count = count
 
     def _read(self, start: int, end: int) -> Batches:
         indices, offsets = self._opened()(self.layout.positions(start, end - start))
-        full = len(indices) == (end - start) * self._largest
-        return indices, range(0, len(indices) + 1, self._largest) if full else offsets
+        all_full = len(indices) == (end - start) * self._batch_size
+        return equal_batches(indices, self._batch_size) if all_full else (indices, offsets)
 
     def _unit(self, unit: int) -> Ints:
         return self._read(unit, unit + 1)[0]
@@ -179,12 +187,14 @@ class BatchShard(Shard[BatchReader]):
         return chain.from_iterable(map(split, self.chunks()))
 
     def indices(self) -> Ints:
-        if 0 < len(self) <= self._chunk:
-            return self._read(0, len(self))[0]
-        out, filled = _allocate(self._capacity), 0
+        out = _allocate(self._count(self.layout) or len(self))
+        filled = 0
         for indices, _ in self.chunks():
-            out[filled : filled + len(indices)] = indices
-            filled += len(indices)
+            end = filled + len(indices)
+            if end > len(out):
+                out.resize(end + end // 2, refcheck=False)
+            out[filled:end] = indices
+            filled = end
         out.resize(filled, refcheck=False)
         return out
 

@@ -1,21 +1,21 @@
 """The class index of a label column."""
 
 import operator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .fingerprint import fingerprint_of
-from .inputs.columns import complete, whole
-from .inputs.containers import Column, for_kernels
-from .kernels.grouping import counting_sort, extremes, keep_distinct, label_rows, number_rows, pack_rows, unpack_rows
-from .kernels.words import Ints
+from ..arithmetic import divide_up
+from ..fingerprint import Identified, Identity
+from ..kernels.grouping import counting_sort, extremes, keep_distinct, label_rows, number_rows, pack_rows, unpack_rows
+from ..kernels.words import Ints
+from .columns import check_whole, read_complete
+from .containers import Column, for_kernels
 
 _MOST_COUNTERS = 2**21  # With more, a counting sort misses the cache so often that sorting is quicker.
 
 
-class Groups:
+class Groups(Identified):
     """Rows sorted into classes. Pass it wherever `labels` is taken, and the sorting is done once.
 
     >>> groups = Groups(["cat", "ant", "cat"])
@@ -24,10 +24,10 @@ class Groups:
     """
 
     def __init__(self, labels: Any, *, name: str = "labels") -> None:
-        array = complete(labels, name)
+        array = read_complete(labels, name)
         if len(array) == 0:
             raise ValueError(f"{name} must not be empty")
-        whole(array, name)
+        check_whole(array, name)
         self._members = np.empty(len(array), np.int64)
         self._classes, self._offsets = _sort_rows(array, name, self._members)
 
@@ -35,6 +35,24 @@ class Groups:
     def classes(self) -> Column:
         """The distinct labels, ascending."""
         return self._classes.copy()
+
+    @property
+    def class_count(self) -> int:
+        return len(self._classes)
+
+    @property
+    def members(self) -> Ints:
+        """The rows by class, ascending within each. It is read-only."""
+        return _read_only(self._members)
+
+    @property
+    def offsets(self) -> Ints:
+        """Class c is members[offsets[c]:offsets[c + 1]]. It is read-only."""
+        return _read_only(self._offsets)
+
+    def tables(self) -> tuple[Ints, Ints]:
+        """`offsets` and `members` for kernels, which numba would compile a second time for read-only arrays."""
+        return self._offsets, self._members
 
     @property
     def sizes(self) -> Ints:
@@ -51,12 +69,17 @@ class Groups:
         label_rows(self._offsets, self._members, numbers)
         return numbers
 
-    @cached_property
-    def _digest(self) -> str:
-        return fingerprint_of([self._offsets, self._members])
+    def identity(self) -> Identity:
+        return self._offsets, self._members
 
     def __repr__(self) -> str:
         return f"<Groups of {self.dataset_size} rows in {len(self._classes)} classes>"
+
+
+def _read_only(array: Ints) -> Ints:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def as_groups(labels: Any, name: str = "labels") -> Groups:
@@ -86,7 +109,8 @@ def _sort_sparse(array: Ints, lowest: int, highest: int, members: Ints) -> tuple
     labels = np.empty_like(array)
     if not unpack_rows(array, row_bits, members, labels):  # Close labels had the same high bits.
         order = labels.argsort(kind="stable")
-        members[:], labels = members[order], labels[order]
+        members[:] = members[order]
+        labels = labels[order]
     offsets = np.empty(len(array) + 1, np.int64)
     count = keep_distinct(labels, offsets)
     labels.resize(count, refcheck=False)
@@ -96,10 +120,11 @@ def _sort_sparse(array: Ints, lowest: int, highest: int, members: Ints) -> tuple
 
 def _number_by_bytes(array: Column) -> tuple[Column, Ints]:
     if array.dtype.kind in "US":  # Widen the strings to whole words.
-        width = max(-(-array.itemsize // 8), 1) * (2 if array.dtype.kind == "U" else 8)
+        width = max(divide_up(array.itemsize, 8), 1) * (2 if array.dtype.kind == "U" else 8)
         array = array.astype(f"{array.dtype.kind}{width}", copy=False)
     words = for_kernels(array, array.dtype.newbyteorder("=")).view(np.int64).reshape(len(array), -1)
-    codes, firsts = np.empty(len(array), np.int64), np.empty(len(array), np.int64)
+    codes = np.empty(len(array), np.int64)
+    firsts = np.empty(len(array), np.int64)
     distinct = array[firsts[: number_rows(words, codes, firsts)]]
     order = distinct.argsort()
     numbers = np.empty(len(order), np.int64)

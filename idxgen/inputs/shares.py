@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.arguments import MAX_LENGTH
-from ..inputs.columns import complete, rounding_of, weight_column
+from ..arithmetic import divide_up
+from .arguments import MAX_LENGTH
+from .columns import read_complete, read_weights, rounding_of
 
 _ROUNDED_TOTAL = 2**52
 
 
 def whole_shares(weights: Any) -> list[int]:
     """Coprime integers in the weights' proportions: [0.7, 0.3] and [7, 3] both give [7, 3]."""
-    column = complete(weights, "weights")
-    floats, _ = weight_column(column)
+    column = read_complete(weights, "weights")
+    floats, _ = read_weights(column)
     if column.dtype.kind != "f" or (np.floor(floats) == floats).all():
         shares = list(map(int, column.tolist()))
     else:
@@ -26,7 +27,7 @@ def whole_shares(weights: Any) -> list[int]:
         shares = [ratio.numerator * (denominator // ratio.denominator) for ratio in ratios]
     shares = in_lowest_terms(shares)
     if (total := sum(shares)) > MAX_LENGTH:
-        shares = in_lowest_terms([-(-share * _ROUNDED_TOTAL // total) for share in shares])
+        shares = in_lowest_terms([divide_up(share * _ROUNDED_TOTAL, total) for share in shares])
     return shares
 
 
@@ -38,7 +39,10 @@ def in_lowest_terms(shares: list[int]) -> list[int]:
 def _simple_fraction(value: Fraction, rounding: Fraction) -> Fraction:
     """The first convergent of the continued fraction that is within a relative `rounding` of the value."""
     top, bottom = value.as_integer_ratio()
-    numerator, denominator, last_numerator, last_denominator = 1, 0, 0, 1
+    numerator = 1
+    denominator = 0
+    last_numerator = 0
+    last_denominator = 1
     while True:
         term, top, bottom = top // bottom, bottom, top % bottom
         numerator, last_numerator = term * numerator + last_numerator, numerator

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..groups import Groups
+from ..arithmetic import offsets_of
 from ..kernels.words import Ints
-from .columns import is_column, offsets_of
+from .columns import is_column
+from .groups import Groups
 
 # Row i has the class numbers labels[offsets[i]:offsets[i + 1]]: offsets, labels, and the number of classes.
 LabelSets: TypeAlias = tuple[Ints, Ints, int]
@@ -44,18 +45,21 @@ def read_label_lists(label_lists: Any) -> LabelSets:
     except (TypeError, ValueError) as error:  # It counts labels where the caller counts rows.
         message = re.sub(r"(?<=at row )\d+", lambda at: str(offsets.searchsorted(int(at[0]), "right") - 1), str(error))
         raise type(error)(message) from None
-    if counts.min() == counts.max() > 1 and len(groups._classes) <= 2 and set(groups._classes.tolist()) <= {0, 1}:
+    if counts.min() == counts.max() > 1 and groups.class_count <= 2 and set(groups.classes.tolist()) <= {0, 1}:
         raise ValueError(
             f"label_lists looks like a 0/1 matrix of shape ({len(rows)}, {counts[0]}); pass that as multi_hot="
         )
-    return offsets, groups.class_numbers(), len(groups._classes)
+    return offsets, groups.class_numbers(), groups.class_count
 
 
 def read_multi_hot(multi_hot: Any) -> LabelSets:
     """From a dense matrix, or a SciPy sparse one."""
     if hasattr(multi_hot, "tocoo"):
         entries = multi_hot.tocsr().tocoo()
-        shape, rows, columns, values = entries.shape, entries.row, entries.col, entries.data
+        shape = entries.shape
+        rows = entries.row
+        columns = entries.col
+        values = entries.data
     else:
         if np.ma.is_masked(multi_hot):
             raise ValueError("multi_hot must not have missing values, got a masked array")
@@ -65,7 +69,8 @@ def read_multi_hot(multi_hot: Any) -> LabelSets:
             raise ValueError(f"multi_hot must be a dense or SciPy matrix that NumPy can read: {error}") from error
         if matrix.ndim != 2:
             raise ValueError(f"multi_hot must be a matrix of rows by classes, got shape {matrix.shape}")
-        shape, places = matrix.shape, np.flatnonzero(matrix != 0)
+        shape = matrix.shape
+        places = np.flatnonzero(matrix != 0)
         rows, columns = np.divmod(places, max(shape[1], 1))
         values = matrix[rows, columns]
     present = values == 1

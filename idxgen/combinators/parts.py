@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from itertools import islice
 from typing import Any
 
-from ..plan import Plan
+from ..core.plan import Plan
 
 MAX_PARTS = 2**20
 

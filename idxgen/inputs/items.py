@@ -1,17 +1,18 @@
 """The `items` and `num_samples` arguments that several plans take."""
 
-from collections.abc import Callable
 from typing import Any
 
-from ..inputs.arguments import integer
-from ..inputs.columns import size_or_indices
-from ..plan import FlatPlan
+from ..kernels.words import Ints
+from .arguments import integer
+from .columns import is_column, read_integers
 
 
-def on_items(items: Any, build: Callable[[int], FlatPlan]) -> FlatPlan:
-    """Build a plan for the number of items, and map it onto them if they are an array."""
-    size, indices = size_or_indices(items)
-    return build(size) if indices is None else build(size)._over(indices, None)
+def size_or_indices(items: Any) -> tuple[int, Ints | None]:
+    """How many items there are, and their indices unless `items` is just that size."""
+    if not is_column(items):
+        return integer(items, "items"), None
+    indices = read_integers(items, "items")
+    return len(indices), indices
 
 
 def sample_count(num_samples: Any, size: int) -> int:

@@ -1,19 +1,22 @@
 """Several flat plans interleaved in exact proportions."""
 
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
+from ..arithmetic import divide_up
+from ..core.description import CHUNK, Description
+from ..core.plan import FlatPlan
+from ..core.shard import FlatReader
+from ..fingerprint import Identity
 from ..inputs.arguments import epoch_length, integer
-from ..inputs.columns import same_length
+from ..inputs.columns import check_same_length
+from ..inputs.shares import in_lowest_terms, whole_shares
 from ..kernels.keys import derive_key, purpose
 from ..kernels.mixing import merge, route
 from ..kernels.words import Ints
-from ..plan import CHUNK, FlatPlan
-from ..shard import FlatReader
 from .parts import check_plans
-from .shares import in_lowest_terms, whole_shares
 
 _PURPOSE = purpose("mix")
 
@@ -21,11 +24,8 @@ _PURPOSE = purpose("mix")
 class _Mix(FlatPlan):
     """The kernel's docstring describes the tree. Only sources with a share are its leaves."""
 
-    _name = "mix"
-
     def __init__(self, plans: list[FlatPlan], shares: list[int], length: int) -> None:
-        *bases, total = accumulate((plan.reach for plan in plans), initial=0)
-        self._length, self._dataset_size = length, integer(total, "the sum of the sources' dataset sizes")
+        *bases, total = accumulate((plan.index_bound for plan in plans), initial=0)
         self._numbers = [number for number, share in enumerate(shares) if share]
         self._sources = [plans[number] for number in self._numbers]
         self._bases = np.array([bases[number] for number in self._numbers], np.int64)
@@ -34,31 +34,48 @@ class _Mix(FlatPlan):
         for node in range(leaves - 1, 0, -1):
             tree[node] = tree[2 * node] + tree[2 * node + 1]
         self._tree = np.array(tree, np.int64)
-        self._chunk = min(max(4 * CHUNK, 1024 * len(self._sources)), 2**20)  # Each source costs a call per chunk.
+        description = Description(
+            "mix",
+            length,
+            dataset_size=integer(total, "the sum of the sources' dataset sizes"),
+            chunk=min(max(4 * CHUNK, 1024 * len(self._sources)), 2**20),  # Each source costs a call per chunk.
+            parts=tuple(plans),
+        )
+        super().__init__(description)
 
-    def _identity(self) -> tuple[Any, ...]:
-        return "mix", *self._numbers, *self._sources, self._bases, self._tree, self._length
+    def identity(self) -> Identity:
+        return "mix", *self._numbers, *self._sources, self._bases, self._tree, len(self)
+
+    def mixing(self, drawn: int) -> Identity:
+        _, counts = self._descend(len(self))
+        carries_over = any(count != len(source) for source, count in zip(self._sources, counts, strict=False))
+        own: Identity = (*self._numbers, self._tree, len(self)) if carries_over else ()
+        _, counts = self._descend(drawn)
+        inner = (source.mixing(count) for source, count in zip(self._sources, counts, strict=False))
+        return *own, *chain.from_iterable(inner)
 
     def _descend(self, position: int) -> tuple[Ints, list[int]]:
         """Each node's remainder, and each source's count, after `position` positions of all epochs."""
-        tree, leaves = self._tree.tolist(), len(self._tree) // 2
-        counts, carries = [0, position] + [0] * (len(tree) - 2), [0] * leaves
+        tree = self._tree.tolist()
+        leaves = len(self._tree) // 2
+        counts = [0, position] + [0] * (len(tree) - 2)
+        carries = [0] * leaves
         for node in range(1, leaves):
             if weight := tree[node]:
                 left, carries[node] = divmod(counts[node] * tree[2 * node] + weight // 2, weight)
                 counts[2 * node], counts[2 * node + 1] = left, counts[node] - left
         return np.array(carries, np.int64), counts[leaves:]
 
-    def _open(self, seed: int, epoch: int) -> FlatReader:
-        carries, starts = self._descend(epoch * self._length)
+    def open(self, seed: int, epoch: int) -> FlatReader:
+        carries, starts = self._descend(epoch * len(self))
         readers: dict[int, FlatReader] = {}
 
         def read(values: Ints) -> None:
-            places, numbers, sources, offsets = route(self._tree, carries, self._length, seed, epoch, values)
+            places, numbers, sources, offsets = route(self._tree, carries, len(self), seed, epoch, values)
             for source, (first, end) in zip(sources.tolist(), pairwise(offsets.tolist()), strict=True):
                 if source not in readers:
                     source_seed = derive_key(_PURPOSE, seed, self._numbers[source])
-                    readers[source] = self._sources[source]._open_stream(source_seed, starts[source])
+                    readers[source] = self._sources[source].open_stream(source_seed, starts[source])
                 readers[source](numbers[first:end])
             merge(self._bases, places, numbers, sources, offsets, values)
 
@@ -72,7 +89,7 @@ def _shares(plans: list[FlatPlan], weights: Any) -> list[int]:
         epoch_length(sum(map(len, plans)))
         return in_lowest_terms([len(plan) for plan in plans])
     shares = whole_shares(weights)
-    same_length(len(plans), "plans", len(shares), "weights")
+    check_same_length(len(plans), "plans", len(shares), "weights")
     for row, (plan, share) in enumerate(zip(plans, shares, strict=True)):
         if share and len(plan) == 0:
             raise ValueError(f"weights must be zero for an empty source, but {plan!r} at row {row} has a share")
@@ -87,7 +104,7 @@ def _length(plans: list[FlatPlan], shares: list[int], num_samples: Any) -> int:
     if num_samples == "first":
         return epoch_length(min(span // share for span, share in spans))
     if num_samples == "all":
-        return epoch_length(max(-(-span // share) for span, share in spans))
+        return epoch_length(max(divide_up(span, share) for span, share in spans))
     raise ValueError(f"num_samples must be a count, 'first' or 'all', got {num_samples!r:.80}")
 
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.arguments import MAX_LENGTH, number
-from ..inputs.columns import integers, numeric, refuse_rows, rounding_of, same_length
-from ..inputs.containers import Column, read
 from ..kernels.words import Bools, Ints
+from .arguments import MAX_LENGTH, number
+from .columns import as_numbers, check_same_length, read_integers, refuse_rows, rounding_of
+from .containers import Column, read
 
 
 class Frames:
     """The frame numbers and timestamps of some rows, either of which may be absent, and the gap limits."""
 
     def __init__(self, frame_numbers: Any, timestamps: Any, max_frame_gap: Any, max_time_gap: Any) -> None:
-        self.numbers = None if frame_numbers is None else integers(frame_numbers, "frame_numbers", -MAX_LENGTH)
+        self.numbers = None if frame_numbers is None else read_integers(frame_numbers, "frame_numbers", -MAX_LENGTH)
         self.times: Column | None = None
         self.untimed: Bools | None = None
         if timestamps is not None:
@@ -30,7 +30,7 @@ class Frames:
     def check_length(self, size: int, name: str) -> None:
         for column, column_name in ((self.numbers, "frame_numbers"), (self.times, "timestamps")):
             if column is not None:
-                same_length(size, name, len(column), column_name)
+                check_same_length(size, name, len(column), column_name)
 
     def sort(self, rows: Ints, offsets: Ints) -> Ints:
         """Order each sequence by timestamp, frame number and row. One that lacks a timestamp ignores them all."""
@@ -52,7 +52,8 @@ class Frames:
         starts[offsets] = True
         if self._frame_gap is None and self._time_gap is None:
             return starts.nonzero()[0]
-        inside, placed = ~starts[1:-1], np.zeros(len(rows) - 1, bool)
+        inside = ~starts[1:-1]
+        placed = np.zeros(len(rows) - 1, bool)
         if self.times is not None:
             times = self.times[rows]
             timed = inside if self.untimed is None else inside & ~(self.untimed[rows[1:]] | self.untimed[rows[:-1]])
@@ -103,7 +104,7 @@ def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
     elif len(present) and isinstance(present[0], datetime.date | datetime.timedelta):
         spans = [moment - present[0] for moment in present]  # Differences are free of time zones, which NumPy lacks.
         present = np.array(list(map(_as_span, spans)))
-    times = present if present.dtype.kind in "Mm" else numeric(present, "timestamps")
+    times = present if present.dtype.kind in "Mm" else as_numbers(present, "timestamps")
     if missing is not None:
         times, known = np.zeros(len(missing), times.dtype), times
         times[~missing] = known
@@ -135,25 +136,3 @@ def _time_limit(limit: Any, times: Column | None) -> float | None:
     if times is None:
         raise TypeError(f"max_time_gap={limit} needs timestamps")
     return limit
-
-
-def split_segments(
-    *, frame_numbers: Any = None, timestamps: Any = None, max_frame_gap: Any = None, max_time_gap: Any = None
-) -> Ints:
-    """The offsets [0, ..., n] of the segments of one ordered sequence.
-
-    A frame starts a segment if it follows the last one by more than either limit. A limit of None, 0 or less
-    is off. `max_time_gap` is in the timestamps' unit, or a timedelta. Integer and datetime timestamps compare
-    exactly, and floats allow for their own rounding. None and NaN are missing timestamps, which never split.
-
-    >>> split_segments(frame_numbers=[0, 1, 2, 10, 11], max_frame_gap=1).tolist()
-    [0, 3, 5]
-    """
-    frames = Frames(frame_numbers, timestamps, max_frame_gap, max_time_gap)
-    column = frames.times if frames.numbers is None else frames.numbers
-    if column is None:
-        raise TypeError("split_segments needs frame_numbers or timestamps")
-    frames.check_length(len(column), "frame_numbers")
-    if len(column) == 0:
-        return np.zeros(1, np.int64)
-    return frames.segment_offsets(np.arange(len(column)), np.array([0, len(column)]))

@@ -1,0 +1,1 @@
+"""Plans that are made of other plans."""

@@ -1,0 +1,1 @@
+"""The Plan protocol, and the arithmetic that shards, pads and resumes any plan."""

@@ -1,0 +1,40 @@
+"""What a plan declares about itself."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from .layout import Tail
+
+if TYPE_CHECKING:
+    from .plan import Plan
+
+CHUNK = 4096  # Enough indices to hide a kernel's call, and few enough for its working arrays to stay in cache.
+
+
+class Description(NamedTuple):
+    """The facts about a plan that hold in every epoch. A wrapper derives its own with `_replace`.
+
+    Attributes:
+        name: for messages only.
+        length: the units of an epoch: indices of a flat plan, or batches of a batch plan.
+        dataset_size: the rows that the plan was built for, or None if that is unknown.
+        needs_seed: whether the seed changes the stream.
+        needs_epoch: whether epochs differ from each other.
+        default_tail: "exact" for a plan that evaluates, and "pad" for one that trains.
+        batch_size: the most indices that one unit can hold.
+        short_batches: if the user asked for a batch size and some batch can be smaller, what to do for full ones.
+        chunk: the most indices that one read should hold.
+        highest_index: needed only where `dataset_size` is None.
+        parts: the plans that this one is made of.
+    """
+
+    name: str
+    length: int
+    dataset_size: int | None
+    needs_seed: bool = True
+    needs_epoch: bool = True
+    default_tail: Tail = "pad"
+    batch_size: int = 1
+    short_batches: str | None = None
+    chunk: int = CHUNK
+    highest_index: int = -1
+    parts: tuple["Plan", ...] = ()

@@ -1,0 +1,230 @@
+"""The Plan protocol.
+
+`over`, `batch` and the like import their combinator when called. They are spellings of calls one layer up, and the
+only place where an import runs against the layers.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+from ..fingerprint import Identified, Identity
+from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
+from ..kernels.words import Ints
+from .description import Description
+from .layout import Layout, Tail, check_tail
+from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
+from .stream import batch_stream, flat_stream
+
+AnyPlan = TypeVar("AnyPlan", bound="Plan")
+
+
+class Plan(Identified):
+    """An immutable recipe for epochs: a pure function from (seed, epoch, position) to indices.
+
+    A strategy subclasses `FlatPlan` or `BatchPlan`, passes its description here, and writes `identity` and `open`.
+    """
+
+    def __init__(self, description: Description) -> None:
+        self._description = description
+
+    @abstractmethod
+    def open(self, seed: int, epoch: int) -> Any:
+        """The reader of one epoch, with any table that it needs. The seed is a signed 64-bit word."""
+
+    @abstractmethod
+    def open_stream(self, seed: int, start: int) -> Any:
+        """A reader of all epochs laid end to end, whose position 0 is `start`."""
+
+    @abstractmethod
+    def open_shard(self, layout: Layout, seed: int, epoch: int) -> Shard[Any]:
+        """The shard that has this layout. The seed is a signed 64-bit word."""
+
+    @abstractmethod
+    def count_indices(self, layout: Layout) -> int | None:
+        """How many indices a rank gets, or None if that could vary by epoch."""
+
+    def mixing(self, drawn: int) -> Identity:
+        """The weights by which mixtures in this plan gave the first `drawn` units of its endless stream.
+
+        A state holds them beside the fingerprint, because other weights would make the sources replay. It is
+        empty where no source carries over from epoch to epoch.
+        """
+        return ()
+
+    def check_resume(self, position: int, world_size: int) -> None:
+        """Warn or raise if going on from this position on so many ranks would break a promise of the plan."""
+
+    def made_orders(self) -> Iterator[tuple[str, str]]:
+        """A name and a hash for each epoch that users' own code has lately made, for ranks to compare."""
+        for part in self._description.parts:
+            yield from part.made_orders()
+
+    @property
+    def description(self) -> Description:
+        return self._description
+
+    def __len__(self) -> int:
+        return self._description.length
+
+    def __repr__(self) -> str:
+        unit = "indices" if isinstance(self, FlatPlan) else "batches"
+        return f"<{self._description.name}: {len(self)} {unit} an epoch, dataset_size={self.dataset_size}>"
+
+    @property
+    def dataset_size(self) -> int | None:
+        """The number of rows the plan was built for, if that is known."""
+        return self._description.dataset_size
+
+    @property
+    def index_bound(self) -> int:
+        """A number that every index is below."""
+        size = self._description.dataset_size
+        return self._description.highest_index + 1 if size is None else size
+
+    @property
+    def needs_seed(self) -> bool:
+        return self._description.needs_seed
+
+    @property
+    def needs_epoch(self) -> bool:
+        """Whether epochs differ from each other."""
+        return self._description.needs_epoch
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the strategy and its input. `flat.batch(size)` shares that of `flat`."""
+        return self.digest
+
+    @property
+    def total_positions(self) -> int:
+        """Where a saved position stands at an epoch's end."""
+        return self._description.length
+
+    def deal(self, rank: int, world_size: int, tail: Tail, start: int) -> Layout:
+        """`layout`, for arguments that have been checked."""
+        return Layout(self._description.length, 1, rank, world_size, tail, start)
+
+    def layout(self, *, rank: int = 0, world_size: int = 1, tail: Tail | None = None, start: int = 0) -> Layout:
+        """The positions that fall to a rank from `start` on. They are the same in every epoch."""
+        rank, world_size = rank_in_world(rank, world_size)
+        tail = self._description.default_tail if tail is None else check_tail(tail)
+        return self.deal(rank, world_size, tail, integer(start, "start", 0, self.total_positions))
+
+    def shard(
+        self,
+        *,
+        seed: int | None = None,
+        epoch: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+        tail: Tail | None = None,
+        start: int = 0,
+    ) -> Shard[Any]:
+        """One rank's share of an epoch, from global position `start` on, computed as it is read.
+
+        A step is `world_size` consecutive units, indices or batches, and rank r takes the r-th. An incomplete
+        last step is filled from the epoch's start ("pad"), dealt out as it is ("exact") or left out ("drop").
+
+        >>> import idxgen
+        >>> list(idxgen.sequential(5).shard(rank=1, world_size=2, tail="pad"))
+        [1, 3, 0]
+        """
+        layout = self.layout(rank=rank, world_size=world_size, tail=tail, start=start)
+        word = seed_word(check_seed(self, seed))
+        if epoch is None and self.needs_epoch:
+            raise TypeError(f"{self._description.name} depends on the epoch, so epoch= is required")
+        if layout.start:
+            self.check_resume(layout.start, layout.world_size)
+        return self.open_shard(layout, word, 0 if epoch is None else integer(epoch, "epoch", 0, MAX_EPOCH))
+
+    def indices(
+        self,
+        *,
+        seed: int | None = None,
+        epoch: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+        tail: Tail | None = None,
+    ) -> Ints:
+        """One rank's share of an epoch as an int64 array: short for `shard(...).indices()`."""
+        return self.shard(seed=seed, epoch=epoch, rank=rank, world_size=world_size, tail=tail).indices()
+
+    def over(self: AnyPlan, indices: Any, *, dataset_size: int | None = None) -> AnyPlan:
+        """The same plan on a subset: where it gave i, it gives indices[i].
+
+        >>> import idxgen
+        >>> idxgen.sequential(3).over([7, 2, 9]).indices().tolist()
+        [7, 2, 9]
+        """
+        from ..combinators.over import over
+
+        return over(self, indices, dataset_size)
+
+
+class FlatPlan(Plan):
+    """A plan whose epoch is a sequence of indices."""
+
+    @abstractmethod
+    def open(self, seed: int, epoch: int) -> FlatReader: ...
+
+    def open_stream(self, seed: int, start: int) -> FlatReader:
+        return flat_stream(partial(self.open, seed), len(self), start)
+
+    def open_shard(self, layout: Layout, seed: int, epoch: int) -> Shard[Any]:
+        return FlatShard(layout, partial(self.open, seed, epoch), self._description.chunk)
+
+    def count_indices(self, layout: Layout) -> int:
+        return layout.size
+
+    def batch(self, size: int) -> "BatchPlan":
+        """Consecutive runs of `size` indices; the last may be short."""
+        from ..combinators.batch import Batched
+
+        return Batched(self, integer(size, "batch size", 1))
+
+    def repeat_augment(self, k: int) -> "FlatPlan":
+        """Repeated augmentation: the same length, and position p holds what stood at p // k."""
+        from ..combinators.repeat import RepeatAugment
+
+        return RepeatAugment(self, integer(k, "k", 1))
+
+
+class BatchPlan(Plan):
+    """A plan whose epoch is a sequence of batches. They stay whole when it is sharded.
+
+    One whose batches can hold fewer than its description's `batch_size` also writes `count_indices`.
+    """
+
+    @abstractmethod
+    def open(self, seed: int, epoch: int) -> BatchReader: ...
+
+    def open_stream(self, seed: int, start: int) -> BatchReader:
+        return batch_stream(partial(self.open, seed), len(self), start)
+
+    def open_shard(self, layout: Layout, seed: int, epoch: int) -> Shard[Any]:
+        size = max(self._description.batch_size, 1)
+        chunk = max(self._description.chunk // size, 1)
+        return BatchShard(layout, partial(self.open, seed, epoch), chunk, size, self.count_indices)
+
+    def count_indices(self, layout: Layout) -> int | None:
+        return layout.units * self._description.batch_size
+
+
+def check_plan(plan: Any) -> Plan:
+    if not isinstance(plan, Plan):
+        raise TypeError(f"plan must be an idxgen plan, such as idxgen.shuffled(len(dataset)), got {plan!r:.80}")
+    return plan
+
+
+def check_seed(plan: Plan, seed: Any) -> int | None:
+    if seed is None and plan.needs_seed:
+        raise TypeError(f"{plan!r} depends on the seed, so seed= is required")
+    return None if seed is None else integer(seed, "seed", 0, MAX_SEED)
+
+
+def seed_word(seed: int | None) -> int:
+    """A user's seed as kernels take it."""
+    seed = seed or 0
+    return seed - 2**64 if seed >> 63 else seed

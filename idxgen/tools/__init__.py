@@ -1,0 +1,1 @@
+"""Building blocks that give arrays, and not plans."""
