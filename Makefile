@@ -1,6 +1,9 @@
 PYTHON ?= python3
 NEWEST ?= 3.15
 BIN := .venv/bin
+# The tests that need no framework.
+CORE := $(filter-out tests/adapters/ tests/project/ tests/catalogue/ tests/__pycache__/,$(wildcard tests/*/)) \
+	--ignore=tests/kernels/test_processes.py --ignore-glob="tests/inputs/test_containers*.py"
 
 .PHONY: demo test lint test-bounds test-megengine test-newest bench bench-matrix
 
@@ -16,16 +19,16 @@ lint: .venv/ready
 	$(BIN)/mypy
 
 test-bounds: .venv/ready
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 tests/core
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 $(CORE)
 
 # Two runs, because importing MegEngine makes the CPU flush subnormal floats, which hypothesis refuses.
 test-megengine: .venv-megengine/ready
 	.venv-megengine/bin/python -c "import megengine"
-	.venv-megengine/bin/python -m pytest tests/core
-	.venv-megengine/bin/python -m pytest tests/megengine_style tests/core/test_streams.py
+	.venv-megengine/bin/python -m pytest $(CORE)
+	.venv-megengine/bin/python -m pytest tests/adapters/megengine tests/core/test_streams.py
 
 test-newest: .venv-newest/ready
-	.venv-newest/bin/python -m pytest tests/core tests/megengine_style
+	.venv-newest/bin/python -m pytest $(CORE) tests/adapters/megengine
 
 bench: .venv/bench-ready
 	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet

@@ -11,15 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import idxgen as ig
-from idxgen.plan import Runs
+from idxgen.combinators.batch import Batched
 
 TAILS = ("pad", "exact", "drop")
 
 
 def check_shards(plan, world_size, tail, **when):
     whole = listed(plan.shard(**when))
-    assert len(whole) == len(plan) and all(0 <= index < plan.reach for index in joined(whole))
-    if isinstance(plan, Runs):
+    assert len(whole) == len(plan) and all(0 <= index < plan.index_bound for index in joined(whole))
+    if isinstance(plan, Batched):
         expected = slow.deal_runs(joined(whole), plan.layout().run, world_size, tail)
     else:
         expected = slow.deal_units(whole, world_size, tail)
@@ -70,12 +70,12 @@ def test_plans_are_pure_and_pickle(name):
     assert plan.indices(seed=4, epoch=1).tolist() == twin.indices(seed=4, epoch=1).tolist() == expected
     assert twin.fingerprint == plan.fingerprint and len(repr(plan)) < 100
     assert (plan.indices(seed=5, epoch=1).tolist() != expected) == plan.needs_seed
-    assert (plan.indices(seed=4, epoch=2).tolist() != expected) == plan.needs_epoch or "schedule" in name
+    assert any(plan.indices(seed=4, epoch=epoch).tolist() != expected for epoch in (0, 2)) == plan.needs_epoch
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
 
 
 def test_fingerprints_tell_plans_apart():
-    names = [name for name in SMALL if name not in ("sequential_batches", "shuffled_batches", "balanced_batches_over")]
+    names = [name for name, plan in SMALL.items() if not isinstance(plan, Batched)]
     prints = [plans(size)[name]().fingerprint for name in names for size in (61, 66)]
     assert len(set(prints)) == len(prints)
     assert SMALL["shuffled_batches"].fingerprint == SMALL["shuffled"].fingerprint
@@ -173,20 +173,8 @@ def test_empty_plans(plan):
 def test_the_largest_epochs_are_read_at_once(plan):
     batches = plan.batch(32) if isinstance(plan, ig.FlatPlan) else plan
     shard = batches.shard(seed=2**64 - 1, epoch=2**32 - 1, rank=63, world_size=64)
-    assert all(0 <= index < plan.reach for index in joined([next(iter(shard)), shard[len(shard) // 2], shard[-1]]))
+    assert all(
+        0 <= index < plan.index_bound for index in joined([next(iter(shard)), shard[len(shard) // 2], shard[-1]])
+    )
     with pytest.raises(MemoryError, match="iterate"):
         shard.indices()
-
-
-@given(st.lists(st.text(max_size=2), max_size=9), st.integers(1, 5), st.sampled_from(TAILS))
-def test_scatter_deals_any_array(values, world_size, tail):
-    values = np.array(values, object)
-    shares = [ig.scatter(values, rank=rank, world_size=world_size, tail=tail).tolist() for rank in range(world_size)]
-    assert shares == slow.deal_units(values.tolist(), world_size, tail)
-
-
-def test_over_keeps_held_out_rows_out():
-    labels, train = np.arange(40) % 3, np.arange(0, 40, 2)
-    plan = ig.balanced(labels[train]).over(train)
-    assert plan.dataset_size is None and set(plan.indices(seed=0, epoch=0)) <= set(train)
-    assert np.array_equal(ig.shuffled(train).indices(seed=1, epoch=1), train[ig.shuffled(20).indices(seed=1, epoch=1)])

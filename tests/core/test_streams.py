@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from catalogue import joined, plans
+from catalogue import joined
+from catalogue.released import plans
 
 import idxgen as ig
 from idxgen_adapters.plain import Sampler

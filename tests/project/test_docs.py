@@ -34,5 +34,5 @@ def test_links(page):
 
 
 def test_the_reference_names_everything_public():
-    reference = (ROOT / "docs" / "reference.md").read_text()
+    reference = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [name for name in idxgen.__all__ if name[0].islower() and f"`{name}(" not in reference] == []

@@ -1,23 +1,14 @@
 import random
-from itertools import permutations, product
+from itertools import product
 
 import numpy as np
 import pytest
 import slow
-from catalogue import seeds
 from chance import ALARM, assert_follows, assert_same_law, fit
 from hypothesis import given
 from hypothesis import strategies as st
 
 import idxgen as ig
-
-
-@given(st.integers(1, 30), st.integers(0, 70), st.booleans(), seeds)
-def test_cycle_goes_on_where_it_stopped(size, length, shuffle, seed):
-    plan = ig.cycle(size, num_samples=length, shuffle=shuffle)
-    stream = np.concatenate([plan.indices(seed=seed, epoch=epoch) for epoch in range(4)])
-    laps = stream[: len(stream) // size * size].reshape(-1, size)
-    assert ((np.sort(laps) if shuffle else laps) == np.arange(size)).all()
 
 
 def test_uniform_draws_are_independent():
@@ -35,7 +26,7 @@ def test_weighted_draws_follow_the_weights(weights):
 
 @given(st.lists(st.just(0.0) | st.floats(1e-30, 1e6), min_size=1, max_size=200).filter(any))
 def test_the_alias_table_gives_every_weight_its_share(weights):
-    table, bits = ig.weighted(weights)._table.tolist(), len(weights).bit_length()
+    table, bits = ig.weighted(weights).identity()[1].tolist(), len(weights).bit_length()
     units = [0] * len(weights)
     for item, word in enumerate(table):
         units[item] += word >> bits
@@ -67,25 +58,3 @@ def test_zero_weights_are_never_drawn():
     assert sorted(ig.weighted([1, 0, 0, 1], replacement=False).indices(seed=0, epoch=0)) == [0, 3]
     with pytest.raises(ValueError, match="2 positive weights"):
         ig.weighted([1, 0, 0, 1], num_samples=4, replacement=False)
-
-
-@pytest.mark.parametrize(
-    "size, replace, outcomes",
-    [
-        (2, False, permutations(range(3), 2)),
-        (5, False, permutations(range(3))),
-        (3, True, permutations(range(3))),
-        (4, True, product(range(3), repeat=4)),
-        (0, True, [()]),
-    ],
-)
-def test_capped_choice(size, replace, outcomes):
-    chosen = [tuple(ig.capped_choice(3, size, replace=replace, seed=seed)) for seed in range(3000)]
-    assert_follows(chosen, dict.fromkeys(outcomes, 1))
-
-
-def test_capped_choice_from_collections():
-    assert sorted(ig.capped_choice(["b", "a"], 5, replace=False, seed=0)) == ["a", "b"]
-    assert set(ig.capped_choice([7, 9], 50, replace=True, seed=0)) == {7, 9}
-    assert len(set(ig.capped_choice(10**15, 5, replace=False, seed=0))) == 5
-    assert len(ig.capped_choice([], 5, replace=False, seed=0)) == 0

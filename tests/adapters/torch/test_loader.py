@@ -39,7 +39,7 @@ class Logged:
 def test_every_plan_through_every_adapter(name):
     plan, place = SMALL[name], {"seed": 0, "rank": 1, "world_size": 3, "tail": "pad"}
     expected = listed(plan.shard(epoch=0, **place))
-    loader = Loader(range(plan.reach), plan, batch_size=None, **place)
+    loader = Loader(range(plan.index_bound), plan, batch_size=None, **place)
     assert listed(loader) == expected and len(loader) == len(expected)
     if isinstance(plan, ig.BatchPlan):
         sampler = BatchSampler(plan, **place)

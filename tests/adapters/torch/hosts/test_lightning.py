@@ -51,7 +51,7 @@ def trainer(*callbacks, strategy="ddp", **settings):
 
 
 def loader(plan=PLAN, **options):
-    return Loader(range(plan.reach), plan, seed=0, **options)
+    return Loader(range(plan.index_bound), plan, seed=0, **options)
 
 
 def saver(folder, **when):

@@ -24,7 +24,7 @@ def accelerator(**settings):
 
 
 def loader(plan=PLAN, **options):
-    return Loader(range(plan.reach), plan, seed=0, **options)
+    return Loader(range(plan.index_bound), plan, seed=0, **options)
 
 
 def check_epoch_after_epoch():

@@ -1,22 +1,16 @@
-"""mix and schedule."""
-
 import math
 from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
 import pytest
-from catalogue import epochs, flat_plans, seeds
+from catalogue import epochs, flat_plans, seeds, stream
 from chance import assert_follows
 from hypothesis import given
 from hypothesis import strategies as st
 
 import idxgen as ig
 from idxgen.kernels.keys import derive_key, purpose
-
-
-def stream(plan, count, seed=0):
-    return np.concatenate([plan.indices(seed=seed, epoch=epoch) for epoch in range(count)])
 
 
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=40).filter(any), st.integers(1, 300), seeds)
@@ -106,28 +100,3 @@ def test_common_voice(real_data):
     plan = ig.mix([ig.shuffled(count) for count in clips], clips**0.5, num_samples=1_000_000)
     counts = np.bincount(np.searchsorted(clips.cumsum(), stream(plan, 2), "right"), minlength=124)
     assert np.abs(counts - 2e6 * clips**0.5 / (clips**0.5).sum()).max() <= math.log2(124)
-
-
-def test_a_schedule_counts_epochs_from_first_use():
-    laps = ig.cycle(5, num_samples=3, shuffle=False)
-    plan = ig.schedule([ig.sequential([4, 4, 4]), laps])
-    assert stream(plan, 3).tolist() == [4, 4, 4, 0, 1, 2, 3, 4, 0]
-    assert stream(ig.schedule([laps, laps, ig.sequential([4, 4, 4]), laps]), 4).tolist() == [
-        0,
-        1,
-        2,
-        3,
-        4,
-        0,
-        4,
-        4,
-        4,
-        0,
-        1,
-        2,
-    ]
-
-
-def test_stages_have_seeds_of_their_own():
-    orders = stream(ig.schedule([ig.shuffled(30), ig.sequential(30), ig.shuffled(30)]), 4).reshape(4, 30)
-    assert len(set(map(tuple, orders))) == 4

@@ -15,21 +15,6 @@ def of_sizes(*sizes):
     return np.repeat(range(len(sizes)), sizes)
 
 
-@given(st.lists(st.integers(-3, 3) | st.integers(-(2**70), 2**70), min_size=1) | st.lists(st.text("abé😀"), min_size=1))
-def test_groups(labels):
-    groups, expected = ig.Groups(labels), slow.by_class(labels)
-    assert groups.classes.tolist() == list(expected) and groups.sizes.tolist() == list(map(len, expected.values()))
-    assert groups.classes[groups.class_numbers()].tolist() == labels
-
-
-@pytest.mark.parametrize("convert", [lambda ids: ids * 10**9, lambda ids: ids.astype(str), lambda ids: ids.astype("S")])
-def test_groups_with_many_sparse_labels(convert):
-    labels = convert(np.random.default_rng(0).integers(-9000, 9000, 30_000))
-    classes, numbers = np.unique(labels, return_inverse=True)
-    groups = ig.Groups(labels)
-    assert np.array_equal(groups.classes, classes) and np.array_equal(groups.class_numbers(), numbers)
-
-
 @given(label_columns, st.integers(0, 20))
 def test_balanced_in_order(labels, rounds):
     assert ig.balanced(labels, per_class=rounds, shuffle=False).indices(epoch=3).tolist() == slow.balanced(
@@ -111,10 +96,6 @@ def test_tempered_order_is_uniform():
     plan, rng = ig.tempered(of_sizes(3, 1), power=0, num_samples=4), random.Random(0)
     ours = [tuple(plan.indices(seed=seed, epoch=2)) for seed in range(4000)]
     assert_same_law(ours, [tuple(rng.sample([*rng.sample(range(3), 2), 3, 3], 4)) for _ in ours])
-
-
-def test_class_weights():
-    assert np.allclose(ig.class_weights([5, 7, 5, 5], power=0.5), [3**-0.5, 1, 3**-0.5, 3**-0.5], rtol=1e-15)
 
 
 def test_places_lt(real_data):

@@ -27,7 +27,7 @@ def launch(script, world_size, folder):
     """The outcome of each scenario on each rank: "ok" or a traceback."""
     common = {**os.environ, **LOOPBACK, "MASTER_PORT": "0", "OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "true"}
     common |= {"WORLD_SIZE": str(world_size), "LOCAL_WORLD_SIZE": str(world_size)}
-    common["PYTHONPATH"] = str(Path(__file__).parents[1])
+    common["PYTHONPATH"] = str(Path(__file__).parent)
     with open(folder / "log", "w") as log:
         processes = [
             subprocess.Popen(

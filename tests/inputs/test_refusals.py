@@ -76,25 +76,12 @@ WRONG_VALUES = [
     (lambda: ig.split_segments(frame_numbers=[0, 2, 1], timestamps=[0] * 3, max_frame_gap=1), "1 after 2 at row 2"),
     (lambda: ig.split_segments(timestamps=[2, 1], max_time_gap=1), "timestamps must not fall"),
     (lambda: ig.split_segments(timestamps=[2, INF]), "timestamps must be finite"),
-    (lambda: ig.bucketed([3, 9], max_tokens=8), "max_tokens=8, got 9.0 at row 1"),
-    (lambda: ig.bucketed([3, -1], batch_size=8), "lengths.*negative"),
     (lambda: ig.repeat_factor([[0, 1], [1, 0]], threshold=0.1), "multi_hot="),
     (lambda: ig.repeat_factor(np.eye(3, dtype=bool), threshold=0.1), "multi_hot="),
     (lambda: ig.repeat_factor([[2, 3], [], [4, None]], threshold=0.1), "missing.*row 2"),
     (lambda: ig.repeat_factor(multi_hot=[[0, 1], [2, 0]], threshold=0.1), "only 0 and 1, got 2 at row 1"),
     (lambda: ig.repeat_factor([[2]], threshold=2), "threshold must be between 0 and 1"),
     (lambda: ig.block_shuffled(5, block_size=0, window=1), "block_size"),
-    (lambda: ig.mix([]), "got none"),
-    (lambda: ig.mix(itertools.repeat(FOUR)), "got more"),
-    (lambda: ig.mix([ig.shuffled([1])]), "dataset_size"),
-    (lambda: ig.mix([FOUR], [1, 2]), "weights must be as long as plans"),
-    (lambda: ig.mix([FOUR, ig.shuffled(0)], [1, 1]), "zero for an empty source"),
-    (lambda: ig.mix([FOUR, FOUR], [1e-30, 1], num_samples="last"), "num_samples.*'last'"),
-    (lambda: ig.mix([ig.shuffled(2**40), FOUR], [1e-30, 1], num_samples="all"), r"2\^62"),
-    (lambda: ig.schedule([FOUR, ig.shuffled(5)]), "one length"),
-    (lambda: ig.schedule([FOUR, ig.uniform(5, num_samples=4)]), "one dataset"),
-    (lambda: ig.audit(FOUR, [0, 1], seed=0), "labels must be as long"),
-    (lambda: ig.audit(ig.shuffled(10**12), seed=0), "rows to audit"),
 ]
 WRONG_KINDS = [
     (lambda: ig.balanced([1, "1"]), "mix types, got 1 at row 0 and '1' at row 1"),
@@ -114,12 +101,8 @@ WRONG_KINDS = [
     (lambda: FOUR.batch(np.True_), "must be an integer"),
     (lambda: ig.split_segments(), "frame_numbers or timestamps"),
     (lambda: ig.split_segments(timestamps=[1], max_frame_gap=1), "needs frame_numbers"),
-    (lambda: ig.bucketed([1]), "batch_size, max_tokens or both"),
     (lambda: ig.repeat_factor([1, 2], threshold=0.1), "list of labels.*row 0"),
     (lambda: ig.repeat_factor(["cat"], threshold=0.1), "list of labels.*'cat'"),
-    (lambda: ig.mix([FOUR.batch(2)]), "mix first"),
-    (lambda: ig.mix(FOUR), "list of plans"),
-    (lambda: ig.schedule([FOUR, FOUR.batch(1)]), "all flat or all batched"),
 ]
 
 
@@ -168,4 +151,4 @@ def test_junk_is_refused_or_gives_indices_in_range(call, a, b):
     except (TypeError, ValueError):
         return
     shard = plan.shard(seed=0, epoch=0, rank=2, world_size=3)
-    assert all(0 <= np.min(unit) <= np.max(unit) < plan.reach for unit in [*shard[:9], *shard[-9:]])
+    assert all(0 <= np.min(unit) <= np.max(unit) < plan.index_bound for unit in [*shard[:9], *shard[-9:]])

@@ -19,7 +19,7 @@ def check_training_across_a_checkpoint():
     for plan in (PLAN, SMALL["identities_cameras"], SMALL["bucketed_tokens"]):
         seen, state = [], None
         for workers, steps in (({"num_workers": 2}, 2), ({"num_workers": 1, "persistent_workers": True}, None)):
-            loader = Loader(range(plan.reach), plan, seed=0, **workers)
+            loader = Loader(range(plan.index_bound), plan, seed=0, **workers)
             if state:
                 loader.load_state_dict(state)
             for epoch in range(loader.epoch, 3 if state else 2):

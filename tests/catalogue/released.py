@@ -1,17 +1,13 @@
-"""Every plan and some compositions, for the tests that hold for all of them.
+"""The plans of 0.1.0.
 
 The columns come from arithmetic and not from a generator, because the pinned streams depend on them.
 """
 
 import numpy as np
-from hypothesis import strategies as st
 
 import idxgen as ig
 
-
-def noise(size, salt):
-    rows = np.arange(size, dtype=np.int64) + salt
-    return (rows * 48271 % 2147483647) ** 2 % 2147483647 // 7
+from .columns import noise
 
 
 def plans(size):
@@ -69,78 +65,3 @@ def plans(size):
         "schedule_batches": lambda: ig.schedule([ig.sequential(size).batch(5), ig.shuffled(size).batch(5)]),
         "schedule_structured": lambda: ig.schedule([ig.bucketed(lengths, batch_size=8), ig.shuffled(size).batch(8)]),
     }
-
-
-SMALL = {name: build() for name, build in plans(61).items()}
-seeds = st.integers(0, 2**64 - 1)
-epochs = st.integers(0, 5) | st.integers(0, 2**32 - 1)
-label_columns = st.lists(st.integers(0, 5), min_size=1, max_size=40)
-
-
-def _column(size, values):
-    return st.lists(values, min_size=size, max_size=size)
-
-
-@st.composite
-def flat_plans(draw, depth=2):
-    """Any flat plan with a known dataset size, of awkward shapes."""
-    labels, count = draw(label_columns), st.integers(1, 90)
-    size, coin = len(labels), st.booleans()
-    kind = draw(st.integers(0, 13 if depth else 9))
-    if kind >= 10:
-        inner = draw(flat_plans(depth - 1))
-        if kind == 10:
-            return inner.repeat_augment(draw(count))
-        if kind == 11:
-            return inner.over(draw(_column(inner.dataset_size, st.integers(0, 49))), dataset_size=50)
-        if kind == 12:
-            return ig.schedule([inner, ig.uniform(inner.dataset_size, num_samples=len(inner))])
-        sources = [inner, *draw(st.lists(flat_plans(depth - 1), max_size=3))]
-        return ig.mix(sources, draw(st.none() | _column(len(sources), st.floats(0.01, 9))), num_samples=draw(count))
-    weights = [*draw(_column(size, st.floats(0, 1e300))), 1]
-    return [
-        lambda: ig.sequential(size),
-        lambda: ig.shuffled(size),
-        lambda: ig.cycle(size, num_samples=draw(count), shuffle=draw(coin)),
-        lambda: ig.uniform(size, num_samples=draw(count)),
-        lambda: ig.weighted(weights, replacement=draw(coin)),
-        lambda: ig.balanced(labels, per_class=draw(count), shuffle=draw(coin)),
-        lambda: ig.capped(labels, per_class=draw(count), shuffle=draw(coin), rotate=draw(coin)),
-        lambda: ig.tempered(labels, power=draw(st.floats(0, 1)), num_samples=size + 40),
-        lambda: ig.repeat_factor([[label] * (label % 3) for label in [*labels, 0]], threshold=draw(st.floats(0, 1))),
-        lambda: ig.block_shuffled(size, block_size=draw(st.integers(1, 50)), window=draw(st.integers(1, 5))),
-    ][kind]()
-
-
-@st.composite
-def batch_plans(draw):
-    labels, small, coin = draw(label_columns), st.integers(1, 9), st.booleans()
-    classes, others = len(set(labels)), _column(len(labels), st.integers(0, 3))
-    return [
-        lambda: draw(flat_plans()).batch(draw(small)),
-        lambda: ig.round_robin(labels, batch_size=classes * draw(small), shuffle=draw(coin), drop_last=draw(coin)),
-        lambda: ig.identities(
-            labels, p=draw(st.integers(1, classes)), k=draw(small), cameras=draw(st.none() | others), passes=draw(small)
-        ),
-        lambda: ig.scenes(
-            labels,
-            batch_size=draw(st.integers(1, 50)),
-            num_batches=draw(small),
-            frames_per_sequence=draw(st.lists(small, min_size=1, max_size=3)),
-            categories=draw(st.sampled_from([None, labels, [label % 2 for label in labels]])),
-            consecutive=draw(coin),
-            frame_numbers=draw(st.permutations(range(len(labels)))),
-            max_frame_gap=draw(small),
-            refill=draw(coin),
-        ),
-        lambda: ig.bucketed(labels, batch_size=draw(st.none() | small), max_tokens=draw(small) + 4, shuffle=draw(coin)),
-    ][draw(st.integers(0, 4))]()
-
-
-def listed(units):
-    """Ints or batches, as plain lists."""
-    return [unit.tolist() if hasattr(unit, "tolist") else unit for unit in units]
-
-
-def joined(units):
-    return [index for unit in listed(units) for index in (unit if isinstance(unit, list) else [unit])]

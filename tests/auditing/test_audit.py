@@ -10,7 +10,7 @@ import idxgen as ig
 @pytest.mark.parametrize("name", SMALL)
 def test_audit_counts_what_the_ranks_receive(name):
     plan = SMALL[name]
-    labels = np.arange(plan.reach) % 4
+    labels = np.arange(plan.index_bound) % 4
     report, uses, reached = ig.audit(plan, labels, seed=2, epochs=3, world_size=4), Counter(), []
     shards = [[plan.shard(seed=2, epoch=epoch, rank=rank, world_size=4) for rank in range(4)] for epoch in range(3)]
     for ranks in shards:

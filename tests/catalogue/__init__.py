@@ -1,0 +1,28 @@
+"""Every plan and some compositions, for the tests that hold for all of them."""
+
+from . import batch_rules, combinators, options, released
+from .columns import epochs, label_columns, noise, seeds
+from .composed import batch_plans, flat_plans
+from .reading import joined, listed, stream
+
+__all__ = [
+    "SMALL",
+    "batch_plans",
+    "epochs",
+    "flat_plans",
+    "joined",
+    "label_columns",
+    "listed",
+    "noise",
+    "plans",
+    "seeds",
+    "stream",
+]
+
+
+def plans(size):
+    """Builders of plans over `size` rows, at least 40."""
+    return released.plans(size) | options.plans(size) | batch_rules.plans(size) | combinators.plans(size)
+
+
+SMALL = {name: build() for name, build in plans(61).items()}

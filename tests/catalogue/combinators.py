@@ -1,0 +1,5 @@
+"""Combinators, and the user's own orders."""
+
+
+def plans(size):
+    return {}

@@ -1,0 +1,50 @@
+"""Single plans of awkward shapes, for hypothesis."""
+
+from hypothesis import strategies as st
+
+import idxgen as ig
+
+from .columns import column, label_columns
+
+
+@st.composite
+def single_flat_plans(draw):
+    """Each has a known dataset size."""
+    labels, count = draw(label_columns), st.integers(1, 90)
+    size, coin = len(labels), st.booleans()
+    weights = [*draw(column(size, st.floats(0, 1e300))), 1]
+    return [
+        lambda: ig.sequential(size),
+        lambda: ig.shuffled(size),
+        lambda: ig.cycle(size, num_samples=draw(count), shuffle=draw(coin)),
+        lambda: ig.uniform(size, num_samples=draw(count)),
+        lambda: ig.weighted(weights, replacement=draw(coin)),
+        lambda: ig.balanced(labels, per_class=draw(count), shuffle=draw(coin)),
+        lambda: ig.capped(labels, per_class=draw(count), shuffle=draw(coin), rotate=draw(coin)),
+        lambda: ig.tempered(labels, power=draw(st.floats(0, 1)), num_samples=size + 40),
+        lambda: ig.repeat_factor([[label] * (label % 3) for label in [*labels, 0]], threshold=draw(st.floats(0, 1))),
+        lambda: ig.block_shuffled(size, block_size=draw(st.integers(1, 50)), window=draw(st.integers(1, 5))),
+    ][draw(st.integers(0, 9))]()
+
+
+@st.composite
+def single_batch_plans(draw):
+    labels, small, coin = draw(label_columns), st.integers(1, 9), st.booleans()
+    classes, others = len(set(labels)), column(len(labels), st.integers(0, 3))
+    return [
+        lambda: ig.round_robin(labels, batch_size=classes * draw(small), shuffle=draw(coin), drop_last=draw(coin)),
+        lambda: ig.identities(
+            labels, p=draw(st.integers(1, classes)), k=draw(small), cameras=draw(st.none() | others), passes=draw(small)
+        ),
+        lambda: ig.scenes(
+            labels,
+            batch_size=draw(st.integers(1, 50)),
+            num_batches=draw(small),
+            frames_per_sequence=draw(st.lists(small, min_size=1, max_size=3)),
+            categories=draw(st.sampled_from([None, labels, [label % 2 for label in labels]])),
+            consecutive=draw(coin),
+            frame_numbers=draw(st.permutations(range(len(labels)))),
+            max_frame_gap=draw(small),
+            refill=draw(coin),
+        ),
+    ][draw(st.integers(0, 2))]()
