@@ -65,8 +65,8 @@ class Batched(WholeBatches):
         self.interleaved = interleaved
 
     @property
-    def fingerprint(self) -> str:
-        return self.flat.fingerprint
+    def state_key(self) -> str:
+        return self.flat.state_key
 
     @property
     def total_positions(self) -> int:

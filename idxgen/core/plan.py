@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..fingerprint import Identified, Identity
-from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
+from ..inputs.arguments import MAX_EPOCH, MAX_SEED, flag, integer, rank_in_world
 from ..kernels.words import Ints
 from .description import Description
 from .layout import Layout, Tail, check_tail
@@ -93,9 +93,14 @@ class Plan(Identified):
         return self._description.needs_epoch
 
     @property
+    def state_key(self) -> str:
+        """The hash by which a saved state recognises the plan. `flat.batch(size)` shares that of `flat`."""
+        return self.digest
+
+    @property
     def fingerprint(self) -> str:
         """A hash of the strategy and its input. `flat.batch(size)` shares that of `flat`."""
-        return self.digest
+        return self.state_key
 
     @property
     def total_positions(self) -> int:
@@ -178,11 +183,14 @@ class FlatPlan(Plan):
     def count_indices(self, layout: Layout) -> int:
         return layout.size
 
-    def batch(self, size: int) -> "BatchPlan":
-        """Consecutive runs of `size` indices; the last may be short."""
+    def batch(self, size: int, *, interleaved: bool = False) -> "BatchPlan":
+        """Consecutive runs of `size` indices; the last may be short.
+
+        With `interleaved`, rank r of W takes positions r, r + W, ... of each step, as `DistributedSampler` deals.
+        """
         from ..combinators.batch import Batched
 
-        return Batched(self, integer(size, "batch size", 1))
+        return Batched(self, integer(size, "batch size", 1), flag(interleaved, "interleaved"))
 
     def repeat_augment(self, k: int) -> "FlatPlan":
         """Repeated augmentation: the same length, and position p holds what stood at p // k."""
