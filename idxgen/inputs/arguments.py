@@ -11,6 +11,7 @@ MAX_SEED = 2**64 - 1
 MAX_EPOCH = 2**32 - 1
 MAX_WORLD_SIZE = 2**31
 MAX_BATCH = 2**24  # For batches that a kernel builds whole.
+_EXACT_FLOATS = 2**53  # A larger float may not be the number that was written.
 
 
 def _scalar(value: Any) -> Any:
@@ -19,9 +20,12 @@ def _scalar(value: Any) -> Any:
 
 
 def integer(value: Any, name: str, least: int = 0, most: int = MAX_LENGTH) -> int:
+    """An integer, which may be written as a whole float such as 1e6."""
     if type(value) is int and least <= value <= most:
         return value
     value = _scalar(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_FLOATS:
+        value = int(value)
     if isinstance(value, bool) or not hasattr(value, "__index__") or hasattr(value, "__len__"):
         raise TypeError(f"{name} must be an integer, got {value!r:.80}")
     value = operator.index(value)

@@ -91,11 +91,11 @@ def _read_elements(elements: list[Any], name: str) -> Reading:
     if len(types) == 1 and issubclass(next(iter(types)), float | bool | np.generic):
         return read(np.array(elements), name)
     elements = [_unwrap(element, row, name) for row, element in enumerate(elements)]
-    missing = np.fromiter(map(_is_missing, elements), bool, len(elements))
+    missing = np.fromiter(map(is_missing, elements), bool, len(elements))
     first = int(missing.argmin())
-    family = _family(elements[first])
+    family = family_of(elements[first])
     for row in np.flatnonzero(~missing).tolist():
-        if _family(elements[row]) is not family:
+        if family_of(elements[row]) is not family:
             raise TypeError(
                 f"{name} must not mix types, got {elements[first]!r:.80} at row {first} "
                 f"and {elements[row]!r:.80} at row {row}"
@@ -133,12 +133,12 @@ def _unwrap(element: Any, row: int, name: str) -> Any:
     return present[0] if missing is None else None
 
 
-def _is_missing(element: Any) -> bool:
+def is_missing(element: Any) -> bool:
     same = element == element  # False for NaN and NaT, and not even a boolean for pandas' NA.
     return element is None or not (isinstance(same, bool | np.bool_) and same)
 
 
-def _family(element: Any) -> type:
+def family_of(element: Any) -> type:
     if isinstance(element, bool | np.bool_):
         return bool
     if isinstance(element, int | float | np.number) and not isinstance(element, np.timedelta64):

@@ -113,26 +113,33 @@ def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
     return times, missing
 
 
+def is_on(limit: Any, name: str) -> bool:
+    """A gap limit of None, 0 or less is off."""
+    if not isinstance(limit, datetime.timedelta | np.timedelta64):
+        return limit is not None and number(limit, name) > 0
+    span = _as_span(limit)
+    if np.isnat(span):
+        raise ValueError(f"{name} must be a length of time or None, got NaT")
+    return bool(span > span * 0)
+
+
 def _frame_limit(limit: Any, numbers: Ints | None) -> int | None:
-    if limit is None or (limit := number(limit, "max_frame_gap")) <= 0:
+    if not is_on(limit, "max_frame_gap"):
         return None
     if numbers is None:
         raise TypeError(f"max_frame_gap={limit} needs frame_numbers")
-    return min(math.floor(limit), 2**63 - 1)
+    return min(math.floor(number(limit, "max_frame_gap")), 2**63 - 1)
 
 
 def _time_limit(limit: Any, times: Column | None) -> float | None:
     """The limit in the timestamps' unit, or None if it is off."""
-    if isinstance(limit, datetime.timedelta | np.timedelta64):
-        if times is None or times.dtype.kind not in "Mm":
-            raise TypeError(f"max_time_gap must be a number unless timestamps are datetimes, got {limit!r}")
-        span = _as_span(limit)
-        if np.isnat(span):
-            raise ValueError("max_time_gap must be a length of time or None, got NaT")
-        unit, count = np.datetime_data(times.dtype)
-        return int(span // np.timedelta64(count, unit)) if span > span * 0 else None  # type: ignore[call-overload]
-    if limit is None or (limit := number(limit, "max_time_gap")) <= 0:
+    if not is_on(limit, "max_time_gap"):
         return None
     if times is None:
         raise TypeError(f"max_time_gap={limit} needs timestamps")
-    return limit
+    if not isinstance(limit, datetime.timedelta | np.timedelta64):
+        return number(limit, "max_time_gap")
+    if times.dtype.kind not in "Mm":
+        raise TypeError(f"max_time_gap must be a number in the timestamps' unit, as they are numbers, got {limit!r}")
+    unit, count = np.datetime_data(times.dtype)
+    return int(_as_span(limit) // np.timedelta64(count, unit))  # type: ignore[call-overload]

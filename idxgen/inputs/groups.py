@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arithmetic import divide_up
+from ..arithmetic import divide_up, offsets_of
 from ..fingerprint import Identified, Identity
 from ..kernels.grouping import counting_sort, extremes, keep_distinct, label_rows, number_rows, pack_rows, unpack_rows
-from ..kernels.words import Ints
+from ..kernels.words import Bools, Ints
 from .columns import check_whole, read_complete
 from .containers import Column, for_kernels
+from .ignoring import find_marker, ignored_classes, read_ignore
 
 _MOST_COUNTERS = 2**21  # With more, a counting sort misses the cache so often that sorting is quicker.
 
@@ -18,18 +19,42 @@ _MOST_COUNTERS = 2**21  # With more, a counting sort misses the cache so often t
 class Groups(Identified):
     """Rows sorted into classes. Pass it wherever `labels` is taken, and the sorting is done once.
 
+    `ignore` is a label or several, whose rows are in no class and never drawn. By default, a label of -1 or -100
+    that looks like "unlabelled" is refused; with `ignore=()` it is a class like any other.
+
     >>> groups = Groups(["cat", "ant", "cat"])
     >>> groups.classes.tolist(), groups.sizes.tolist()
     (['ant', 'cat'], [1, 2])
     """
 
-    def __init__(self, labels: Any, *, name: str = "labels") -> None:
+    def __init__(self, labels: Any, ignore: Any = None, *, name: str = "labels") -> None:
         array = read_complete(labels, name)
         if len(array) == 0:
             raise ValueError(f"{name} must not be empty")
         check_whole(array, name)
         self._members = np.empty(len(array), np.int64)
         self._classes, self._offsets = _sort_rows(array, name, self._members)
+        self._dataset_size = len(array)
+        if ignore is None:
+            self._refuse_marker(name)
+        else:
+            self._leave_out(ignore, name)
+
+    def _refuse_marker(self, name: str) -> None:
+        if marker := find_marker(self._classes):
+            raise ValueError(
+                f"{name} holds {marker}, which usually marks rows without a label. To leave them out, pass "
+                f"Groups(column, ignore={marker}); to draw them as a class, pass Groups(column, ignore=())"
+            )
+
+    def _leave_out(self, ignore: Any, name: str) -> None:
+        ignored, _ = read_ignore(ignore, composite=isinstance(self._classes[0], tuple))
+        if ignored:
+            kept = ~ignored_classes(self._classes, ignored, name)
+            if not kept.any():
+                raise ValueError(f"{name} must have a row that is not ignored, got none with ignore={ignore!r:.80}")
+            self._classes = self._classes[kept]
+            self._offsets, self._members = keep_classes(self._offsets, self._members, kept)
 
     @property
     def classes(self) -> Column:
@@ -61,16 +86,26 @@ class Groups(Identified):
 
     @property
     def dataset_size(self) -> int:
+        """All rows, the ignored ones too."""
+        return self._dataset_size
+
+    @property
+    def labelled_size(self) -> int:
+        """The rows that are in a class."""
         return len(self._members)
 
     def class_numbers(self) -> Ints:
-        """For each row, the place of its label in `classes`."""
-        numbers = np.empty_like(self._members)
+        """For each row, the place of its label in `classes`, or -1 if it is ignored."""
+        numbers = np.full(self._dataset_size, -1, np.int64)
         label_rows(self._offsets, self._members, numbers)
         return numbers
 
     def identity(self) -> Identity:
-        return self._offsets, self._members
+        return self._offsets, self._members, *self.ignoring()
+
+    def ignoring(self) -> Identity:
+        """What the tables leave open: the size of the dataset, if rows are ignored."""
+        return (self._dataset_size,) if self.labelled_size < self._dataset_size else ()
 
     def __repr__(self) -> str:
         return f"<Groups of {self.dataset_size} rows in {len(self._classes)} classes>"
@@ -82,8 +117,14 @@ def _read_only(array: Ints) -> Ints:
     return view
 
 
-def as_groups(labels: Any, name: str = "labels") -> Groups:
-    return labels if isinstance(labels, Groups) else Groups(labels, name=name)
+def as_groups(labels: Any, name: str = "labels", *, ignore: Any = None) -> Groups:
+    return labels if isinstance(labels, Groups) else Groups(labels, ignore, name=name)
+
+
+def keep_classes(offsets: Ints, members: Ints, kept: Bools) -> tuple[Ints, Ints]:
+    """The tables of some of the classes."""
+    sizes = np.diff(offsets)
+    return offsets_of(sizes[kept]), members[kept.repeat(sizes)]
 
 
 def _sort_rows(array: Column, name: str, members: Ints) -> tuple[Column, Ints]:

@@ -41,7 +41,7 @@ def read_label_lists(label_lists: Any) -> LabelSets:
     if offsets[-1] == 0:
         return offsets, np.empty(0, np.int64), 0
     try:
-        groups = Groups(list(chain.from_iterable(rows)), name="label_lists")
+        groups = Groups(list(chain.from_iterable(rows)), ignore=(), name="label_lists")
     except (TypeError, ValueError) as error:  # It counts labels where the caller counts rows.
         message = re.sub(r"(?<=at row )\d+", lambda at: str(offsets.searchsorted(int(at[0]), "right") - 1), str(error))
         raise type(error)(message) from None

@@ -68,7 +68,7 @@ def _count_per_class(per_class: Any, groups: Groups) -> int:
         case "median":
             return int(np.partition(groups.sizes, middle)[middle])
         case "mean":
-            return groups.dataset_size // groups.class_count
+            return groups.labelled_size // groups.class_count
         case "max":
             return int(groups.sizes.max())
     raise ValueError(f"per_class must be a count, 'min', 'median', 'mean' or 'max', got {per_class!r:.80}")
@@ -90,10 +90,10 @@ def balanced(labels: Any, *, per_class: PerClass = "mean", shuffle: bool = True)
 def _cap_for(target_size: Any, groups: Groups) -> int:
     """The least cap at which the classes together reach the target."""
     target = integer(target_size, "target_size", -MAX_LENGTH)
-    if target > groups.dataset_size:
-        raise ValueError(f"target_size must be at most the {groups.dataset_size} labelled rows, got {target}")
+    if target > groups.labelled_size:
+        raise ValueError(f"target_size must be at most the {groups.labelled_size} labelled rows, got {target}")
     if target <= 0:
-        return groups.dataset_size
+        return groups.labelled_size
     # For any j, taking the j smallest classes whole and capping the rest bounds the cap from below.
     sizes = np.sort(groups.sizes)
     missing = target - (sizes.cumsum() - sizes)
@@ -158,7 +158,7 @@ def tempered(labels: Any, *, power: float = 0.5, num_samples: int | None = None)
     250
     """
     groups = as_groups(labels)
-    length = sample_count(num_samples, groups.dataset_size)
+    length = sample_count(num_samples, groups.labelled_size)
     quotas = _largest_remainder(groups, number(power, "power", -MAX_POWER, MAX_POWER), length)
     if not quotas.all():
         raise ValueError(

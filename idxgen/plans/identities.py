@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..arithmetic import divide_up
 from ..core.description import Description
 from ..core.plan import BatchPlan
@@ -23,12 +25,13 @@ class _Identities(BatchPlan):
         self._run_starts = self._run_sizes = ABSENT
         if cameras is not None:
             self._members, self._run_starts, self._run_sizes = _camera_runs(groups, cameras)
+        self._ignoring = groups.ignoring()
         self._p = p
         self._k = k
 
     def identity(self) -> Identity:
         tables = self._offsets, self._members, self._run_starts, self._run_sizes
-        return "identities", *tables, self._p, self._k, len(self)
+        return "identities", *tables, self._p, self._k, len(self), *self._ignoring
 
     def open(self, seed: int, epoch: int) -> BatchReader:
         tables = self._offsets, self._members, self._run_starts, self._run_sizes
@@ -43,10 +46,17 @@ class _Identities(BatchPlan):
 def _camera_runs(groups: Groups, cameras: Groups) -> tuple[Ints, Ints, Ints]:
     """The rows by identity and then camera, with the start and size of the run that each is in."""
     check_same_length(groups.dataset_size, "labels", cameras.dataset_size, "cameras")
-    pairs = Groups(groups.class_numbers() * cameras.class_count + cameras.class_numbers())
+    labelled = groups.members
+    camera_numbers = cameras.class_numbers()[labelled]
+    if camera_numbers.min() < 0:
+        raise ValueError(
+            f"cameras must not ignore a row that has an identity, got row {labelled[camera_numbers.argmin()]}. "
+            "Pass Groups(cameras, ignore=()) to count its value as one more camera"
+        )
+    first_pairs = np.arange(groups.class_count) * cameras.class_count
+    pairs = Groups(first_pairs.repeat(groups.sizes) + camera_numbers)
     sizes = pairs.sizes
-    offsets, members = pairs.tables()
-    return members, offsets[:-1].repeat(sizes), sizes.repeat(sizes)
+    return labelled[pairs.members], pairs.offsets[:-1].repeat(sizes), sizes.repeat(sizes)
 
 
 def identities(labels: Any, *, p: int, k: int, cameras: Any = None, passes: int = 1) -> BatchPlan:
@@ -66,5 +76,5 @@ def identities(labels: Any, *, p: int, k: int, cameras: Any = None, passes: int 
     if p > groups.class_count:
         raise ValueError(f"p must be at most the {groups.class_count} identities in labels, got {p}")
     integer(p * k, "p * k", 1, MAX_BATCH)
-    camera_groups = None if cameras is None else as_groups(cameras, "cameras")
+    camera_groups = None if cameras is None else as_groups(cameras, "cameras", ignore=())
     return _Identities(groups, camera_groups, p, k, integer(passes, "passes"))

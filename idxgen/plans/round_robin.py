@@ -27,7 +27,7 @@ class _Interleaved(FlatPlan):
         self._shuffle = shuffle
 
     def identity(self) -> Identity:
-        return "round_robin", self._groups.offsets, self._groups.members, self._chosen, self._shuffle, len(self)
+        return "round_robin", *self._groups.identity(), self._chosen, self._shuffle, len(self)
 
     def open(self, seed: int, epoch: int) -> FlatReader:
         return partial(interleave_classes, *self._groups.tables(), self._chosen, self._shuffle, seed, epoch)

@@ -1,8 +1,7 @@
 """Batches of frames from a few video sequences or scenes."""
 
 import warnings
-from functools import cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,73 +13,79 @@ from ..core.shard import Batches, BatchReader
 from ..fingerprint import Identity
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
 from ..inputs.columns import check_same_length, is_column, read_integers
-from ..inputs.frames import Frames
-from ..inputs.groups import Groups, as_groups
+from ..inputs.frames import Frames, is_on
+from ..inputs.groups import Groups, as_groups, keep_classes
 from ..kernels.scenes import scene_batches
-from ..kernels.words import ABSENT, Ints
+from ..kernels.words import ABSENT, Bools, Ints
+
+
+class _Tables(NamedTuple):
+    """The kernel's docstring describes them."""
+
+    offsets: Ints
+    members: Ints
+    category_offsets: Ints
+    category_members: Ints
+    segment_offsets: Ints
+    segment_starts: Ints
+    segment_totals: Ints
+    options: Ints
 
 
 class _Scenes(BatchPlan):
-    """The kernel's docstring describes the tables."""
-
     def __init__(
-        self,
-        sequences: tuple[Ints, Ints],
-        categories: tuple[Ints, Ints],
-        segments: tuple[Ints, Ints, Ints],
-        options: Ints,
-        batch_size: int,
-        num_batches: int,
-        refill: bool,
+        self, tables: _Tables, dataset_size: int, batch_size: int, num_batches: int, refill: bool, advice: str | None
     ) -> None:
-        rows = len(sequences[1])
-        largest = min(batch_size, rows)
+        largest = min(batch_size, len(tables.members))
         epoch_length(num_batches * largest)
-        super().__init__(Description("scenes", num_batches, rows, batch_size=largest))
-        self._sequences = sequences
-        self._categories = categories
-        self._segments = segments
-        self._options = options
+        super().__init__(Description("scenes", num_batches, dataset_size, batch_size=largest, short_batches=advice))
+        self._tables = tables
         self._batch_size = batch_size
         self._refill = refill
 
     def identity(self) -> Identity:
-        tables = *self._sequences, *self._categories, *self._segments
-        return "scenes", *tables, self._options, self._batch_size, self._refill, len(self)
-
-    @cached_property
-    def _always_full(self) -> bool:
-        segment_offsets, _, totals = self._segments
-        batch_size = self._batch_size
-        refill = self._refill
-        usable = np.diff(totals)[segment_offsets[:-1]] if len(totals) else np.diff(self._sequences[0])
-        category_sizes = np.diff(self._categories[0])
-        for k in set(self._options.tolist()):
-            frames = np.sort(np.minimum(usable, k))
-            wanted = divide_up(batch_size, k)
-            if not refill and 0 < len(category_sizes) < wanted:  # Every draw may fall on the smallest one.
-                wanted = min(wanted, category_sizes.min())
-            if (frames if refill else frames[:wanted]).sum() < batch_size:
-                return False
-        return True
+        left_out = self.index_bound - len(self._tables.members)
+        identity = "scenes", *self._tables, self._batch_size, self._refill, len(self)
+        return (*identity, left_out) if left_out else identity
 
     def count_indices(self, layout: Layout) -> int | None:
-        return layout.units * self._batch_size if self._always_full else None
+        return None if self.description.short_batches else layout.units * self._batch_size
 
     def open(self, seed: int, epoch: int) -> BatchReader:
-        tables = *self._sequences, *self._categories, *self._segments, self._options
-
         def read(numbers: Ints) -> Batches:
-            indices, offsets = scene_batches(*tables, self._batch_size, self._refill, seed, epoch, numbers)
+            indices, offsets = scene_batches(*self._tables, self._batch_size, self._refill, seed, epoch, numbers)
             if len(indices) < len(numbers) * self._batch_size:
-                message = f"a batch is shorter than batch_size={self._batch_size}: its sequences have too few frames"
-                warnings.warn(message, stacklevel=1)
+                advice = self.description.short_batches
+                warnings.warn(f"a batch is shorter than batch_size={self._batch_size}; {advice}", stacklevel=1)
             return indices, offsets
 
         return read
 
 
-def _sequences_by_category(categories: Any, sequences: Groups) -> tuple[Ints, Ints]:
+def _advice_for_full_batches(tables: _Tables, usable: Ints, batch_size: int, refill: bool) -> str | None:
+    """What to change if a batch can be short. `usable` is the most frames that each sequence can give."""
+    options = sorted(set(tables.options.tolist()))
+    most = int(np.minimum(usable, options[0]).sum())
+    if most < batch_size:
+        return (
+            f"give scenes a batch_size of at most {most}, which is all that its {len(usable)} sequences give "
+            f"at frames_per_sequence={options[0]}"
+        )
+    if refill:
+        return None
+    shortest_first = np.sort(usable)
+    category_sizes = np.diff(tables.category_offsets)
+    for k in options:
+        wanted = divide_up(batch_size, k)
+        if 0 < len(category_sizes) < wanted:  # Every draw may fall on the smallest one.
+            wanted = min(wanted, category_sizes.min())
+        if np.minimum(shortest_first[:wanted], k).sum() < batch_size:
+            return 'pass refill=True to scenes, with short="skip" or short="keep"'
+    return None
+
+
+def _category_numbers(categories: Any, sequences: Groups) -> Ints:
+    """The category of each sequence, or -1 if that is ignored."""
     groups = as_groups(categories, "categories")
     check_same_length(sequences.dataset_size, "sequences", groups.dataset_size, "categories")
     numbers = groups.class_numbers()[sequences.members]
@@ -88,12 +93,23 @@ def _sequences_by_category(categories: Any, sequences: Groups) -> tuple[Ints, In
     strays = numbers != firsts.repeat(sequences.sizes)
     if strays.any():
         slot = strays.argmax()
+        names = [*groups.classes.tolist(), "an ignored one"]
         raise ValueError(
-            f"categories must be the same throughout a sequence, got {groups.classes[numbers[slot]]} "
-            f"at row {sequences.members[slot]} after {groups.classes[numbers[slot - 1]]}"
+            f"categories must be the same throughout a sequence, got {names[numbers[slot]]} at row "
+            f"{sequences.members[slot]} after {names[numbers[slot - 1]]}. If sequences of different categories "
+            "share a name, pass zip(categories, sequences) as sequences"
         )
-    by_category = Groups(firsts)
-    return by_category.tables()
+    return firsts
+
+
+def _refuse_short(sequences: Groups, usable: Ints, short: Bools, k: int) -> None:
+    if short.any():
+        first = short.argmax()
+        raise ValueError(
+            f"{short.sum()} of {len(short)} sequences cannot give frames_per_sequence={k}: sequence "
+            f"{sequences.classes[first]} gives {usable[first]}, so another would fill its clip. "
+            'Pass short="skip" to leave them out, or short="keep" to draw them anyway'
+        )
 
 
 def _segments_by_length(cuts: Ints, offsets: Ints) -> tuple[Ints, Ints, Ints]:
@@ -128,14 +144,18 @@ def scenes(
     max_time_gap: Any = None,
     refill: bool = True,
     ordered: bool = False,
+    short: Literal["skip", "keep"] | None = None,
 ) -> BatchPlan:
     """Independent batches, each of k frames from ceil(batch_size / k) distinct sequences.
 
     The columns have one row per frame. k is drawn per batch if `frames_per_sequence` is a list. With
     `categories`, categories are drawn uniformly first. Frames are scattered, or with `consecutive` a window
-    that crosses no gap (see `split_segments`); only then do the gap limits apply. Frames are put in order by
+    that crosses no gap (see `split_segments`); the gap limits need that. Frames are put in order by
     timestamp, frame number and row, unless `ordered` says that the rows are in order already. With `refill`,
     unused sequences fill a short batch. One that stays short comes with a warning.
+
+    A sequence that cannot give the largest k is left out with `short="skip"`, and gives what it has with "keep".
+    By default it is refused if there is one k and `refill`, since the batch would not reshape into clips.
 
     >>> plan = scenes([0] * 5 + [1] * 5, batch_size=4, num_batches=3, frames_per_sequence=2)
     >>> [len(batch) for batch in plan.shard(seed=0, epoch=0)]
@@ -144,15 +164,41 @@ def scenes(
     batch_size = integer(batch_size, "batch_size", 1, MAX_BATCH)
     num_batches = integer(num_batches, "num_batches")
     options = _options(frames_per_sequence)
+    consecutive = flag(consecutive, "consecutive")
+    refill = flag(refill, "refill")
+    ordered = flag(ordered, "ordered")
+    if short not in (None, "skip", "keep"):
+        raise ValueError(f'short must be "skip", "keep" or None, got {short!r:.80}')
+    if not consecutive and (is_on(max_frame_gap, "max_frame_gap") or is_on(max_time_gap, "max_time_gap")):
+        raise ValueError(
+            "max_frame_gap and max_time_gap apply to windows only. Pass consecutive=True, or leave them out for "
+            "scattered frames"
+        )
     groups = as_groups(sequences, "sequences")
-    limits = (max_frame_gap, max_time_gap) if flag(consecutive, "consecutive") else (None, None)
-    frames = Frames(frame_numbers, timestamps, *limits)
+    frames = Frames(frame_numbers, timestamps, max_frame_gap, max_time_gap)
     frames.check_length(groups.dataset_size, "sequences")
+    category_numbers = None if categories is None else _category_numbers(categories, groups)
+
     offsets, members = groups.tables()
-    segments = ABSENT, ABSENT, ABSENT
-    if not flag(ordered, "ordered") and consecutive:
+    if consecutive and not ordered:
         members = frames.sort(members, offsets)
-    if consecutive:
-        segments = _segments_by_length(frames.segment_offsets(members, offsets), offsets)
-    by_category = (ABSENT, ABSENT) if categories is None else _sequences_by_category(categories, groups)
-    return _Scenes((offsets, members), by_category, segments, options, batch_size, num_batches, flag(refill, "refill"))
+    cuts = frames.segment_offsets(members, offsets) if consecutive else offsets
+    usable = np.maximum.reduceat(np.diff(cuts), cuts.searchsorted(offsets[:-1])) if consecutive else groups.sizes
+
+    kept = np.ones(groups.class_count, bool) if category_numbers is None else category_numbers >= 0
+    k = min(int(options.max()), batch_size)
+    if short is None and refill and options.min() == options.max():
+        _refuse_short(groups, usable, kept & (usable < k), k)
+    if short == "skip":
+        kept &= usable >= k
+    if not kept.any():
+        raise ValueError(f"frames_per_sequence must be at most {usable.max()}, the most that a sequence gives, got {k}")
+    if not kept.all():
+        offsets, members = keep_classes(offsets, members, kept)
+        cuts = frames.segment_offsets(members, offsets) if consecutive else offsets
+
+    by_category = (ABSENT, ABSENT) if category_numbers is None else Groups(category_numbers[kept]).tables()
+    segments = _segments_by_length(cuts, offsets) if consecutive else (ABSENT, ABSENT, ABSENT)
+    tables = _Tables(offsets, members, *by_category, *segments, options)
+    advice = _advice_for_full_batches(tables, usable[kept], batch_size, refill)
+    return _Scenes(tables, groups.dataset_size, batch_size, num_batches, refill, advice)

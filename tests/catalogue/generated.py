@@ -31,6 +31,7 @@ def single_flat_plans(draw):
 def single_batch_plans(draw):
     labels, small, coin = draw(label_columns), st.integers(1, 9), st.booleans()
     classes, others = len(set(labels)), column(len(labels), st.integers(0, 3))
+    windows = {"consecutive": True, "max_frame_gap": draw(small)} if draw(coin) else {}
     return [
         lambda: ig.round_robin(labels, batch_size=classes * draw(small), shuffle=draw(coin), drop_last=draw(coin)),
         lambda: ig.identities(
@@ -42,9 +43,9 @@ def single_batch_plans(draw):
             num_batches=draw(small),
             frames_per_sequence=draw(st.lists(small, min_size=1, max_size=3)),
             categories=draw(st.sampled_from([None, labels, [label % 2 for label in labels]])),
-            consecutive=draw(coin),
             frame_numbers=draw(st.permutations(range(len(labels)))),
-            max_frame_gap=draw(small),
             refill=draw(coin),
+            short="keep",
+            **windows,
         ),
     ][draw(st.integers(0, 2))]()

@@ -9,7 +9,7 @@ import idxgen as ig
 
 @given(st.lists(st.integers(-3, 3) | st.integers(-(2**70), 2**70), min_size=1) | st.lists(st.text("abé😀"), min_size=1))
 def test_groups(labels):
-    groups, expected = ig.Groups(labels), slow.by_class(labels)
+    groups, expected = ig.Groups(labels, ignore=()), slow.by_class(labels)
     assert groups.classes.tolist() == list(expected) and groups.sizes.tolist() == list(map(len, expected.values()))
     assert groups.classes[groups.class_numbers()].tolist() == labels
 

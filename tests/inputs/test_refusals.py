@@ -95,7 +95,7 @@ WRONG_KINDS = [
     (lambda: ig.balanced([0], shuffle="no"), "shuffle must be True or False"),
     (lambda: ig.capped([0]), "one of target_size and per_class"),
     (lambda: ig.shuffled(True), "items must be an integer, got True"),
-    (lambda: ig.shuffled(4.0), "items must be an integer"),
+    (lambda: ig.shuffled(4.5), "items must be an integer"),
     (lambda: ig.shuffled(np.array([True, False])), "flatnonzero"),
     (lambda: ig.shuffled(["a"]), "items must hold numbers"),
     (lambda: FOUR.batch(np.True_), "must be an integer"),

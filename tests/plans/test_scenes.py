@@ -28,7 +28,8 @@ def batches(sequences, count=20_000, **options):
     ],
 )
 def test_by_distribution(sequences, size, options, categories, numbers, refill):
-    rng, windows = random.Random(0), {"consecutive": numbers is not None, "frame_numbers": numbers, "max_frame_gap": 1}
+    rng, windows = random.Random(0), {"consecutive": True, "frame_numbers": numbers, "max_frame_gap": 1}
+    windows = {"short": "keep"} | (windows if numbers else {})
     ours = batches(
         sequences, batch_size=size, frames_per_sequence=options, categories=categories, refill=refill, **windows
     )
@@ -43,7 +44,7 @@ def test_the_worked_window():
 
 
 def test_refill_fills_what_upstream_leaves_short():
-    assert set(map(len, batches(range(6), 50, batch_size=4, frames_per_sequence=2))) == {4}
+    assert set(map(len, batches(range(6), 50, batch_size=4, frames_per_sequence=2, short="keep"))) == {4}
     with pytest.warns(UserWarning, match="shorter than batch_size=4"):
         assert set(map(len, batches(range(6), 50, batch_size=4, frames_per_sequence=2, refill=False))) == {2}
 
