@@ -1,7 +1,9 @@
 """Kernel caches, odd installs, other CPUs, threads and child processes."""
 
+import compileall
 import multiprocessing
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +20,15 @@ import idxgen as ig
 ROOT = Path(__file__).parents[2]
 JOB = "import idxgen; print(idxgen.shuffled(99).indices(seed=0, epoch=0).tolist())"
 EXPECTED = str(ig.shuffled(99).indices(seed=0, epoch=0).tolist())
+HITS = f"{JOB}; print(sum(idxgen.kernels.laps.shuffle_one_lap.stats.cache_hits.values()))"
+# Permissions do not stop root, so this refuses each write instead.
+READ_ONLY = """
+import os, sys
+def refuse(event, arguments):
+    if event == "os.mkdir" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise PermissionError(arguments[0])
+sys.addaudithook(refuse)
+"""
 
 
 def start(code, folder=None, **environment):
@@ -43,8 +54,7 @@ def install():
 
 def test_eight_processes_start_cold_at_once_and_leave_a_good_cache(install):
     assert {output(process) for process in [start(JOB, install) for _ in range(8)]} == {EXPECTED}
-    hits = f"{JOB}; print(sum(idxgen.kernels.laps.shuffle_one_lap.stats.cache_hits.values()))"
-    assert output(start(hits, install)).splitlines() == [EXPECTED, "1"]
+    assert output(start(HITS, install)).splitlines() == [EXPECTED, "1"]
 
 
 def test_a_damaged_cache_is_compiled_again(install):
@@ -56,12 +66,72 @@ def test_a_damaged_cache_is_compiled_again(install):
         assert files and output(start(JOB, install)) == EXPECTED
 
 
-def test_editing_a_callee_leaves_no_stale_caller(install):
-    assert output(start(JOB, install)) == EXPECTED
+def edit_a_callee(install):
     keys = install / "idxgen" / "kernels" / "keys.py"
     keys.write_text(keys.read_text().replace("word, 31)", "word, 29)"))
+
+
+def test_editing_a_callee_leaves_no_stale_caller_and_no_old_entries(install):
+    assert output(start(JOB, install)) == EXPECTED
+    entries = len(list(install.rglob("*.nbc")))
+    edit_a_callee(install)
     edited = output(start(JOB, install))
+    assert len(list(install.rglob("*.nbc"))) == entries
     assert edited != EXPECTED and edited == output(start(JOB, install, NUMBA_CACHE_DIR=str(install / "fresh")))
+
+
+def test_kernels_import_only_from_the_sources_that_name_their_cache():
+    sources = (ROOT / "idxgen" / "kernels").glob("*.py")
+    assert [path.name for path in sources if re.search(r"(from|import) (\.\.|idxgen)", path.read_text())] == []
+
+
+def test_a_users_kernel_follows_its_edits(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from idxgen.kernels.jit import kernel\nfrom steps import STEP\n@kernel\ndef add(x):\n    return x + STEP\n"
+    )
+    for step in (1, 20):
+        (tmp_path / "steps.py").write_text(f"STEP = {step}")
+        assert output(start("import mine; print(mine.add(100))", tmp_path, PYTHONPATH=str(ROOT))) == str(100 + step)
+
+
+def zipped(install):
+    return shutil.make_archive(str(install / "packed"), "zip", install, "idxgen")
+
+
+def without_sources(install):
+    """As a frozen program has it."""
+    frozen = shutil.copytree(install / "idxgen", install / "frozen" / "idxgen", dirs_exist_ok=True)
+    compileall.compile_dir(frozen, quiet=1, force=True, legacy=True)
+    for source in frozen.rglob("*.py"):
+        source.unlink()
+    return str(frozen.parent)
+
+
+@pytest.mark.parametrize("pack, hits", [(zipped, "1"), (without_sources, "0")])
+def test_a_packed_install_follows_an_upgrade(pack, hits, install, tmp_path):
+    environment = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": pack(install)}
+    assert output(start(JOB, tmp_path, **environment)) == EXPECTED
+    assert output(start(HITS, tmp_path, **environment)).splitlines() == [EXPECTED, hits]
+    edit_a_callee(install)
+    pack(install)
+    assert output(start(JOB, tmp_path, **environment)) != EXPECTED
+
+
+def test_a_zip_install_with_nowhere_to_write(install, tmp_path):
+    environment = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": zipped(install)}
+    assert output(start(READ_ONLY + JOB, tmp_path, **environment)) == EXPECTED
+
+
+@pytest.mark.parametrize("own_folder", [False, True])
+def test_a_warm_cache_is_used_where_nothing_can_be_written(own_folder, install):
+    environment = {"NUMBA_CACHE_DIR": str(install / "cache")} if own_folder else {}
+    output(start(JOB, install, **environment))
+    assert output(start(READ_ONLY + HITS, install, **environment)).splitlines() == [EXPECTED, "1"]
+
+
+def test_without_the_compiler_the_error_names_the_setting():
+    code = f"try:\n    {JOB}\nexcept RuntimeError as error:\n    print(error)"
+    assert "Unset NUMBA_DISABLE_JIT" in output(start(code, NUMBA_DISABLE_JIT="1"))
 
 
 def test_an_install_with_nowhere_to_write(install):
@@ -109,7 +179,7 @@ for call in (
     lambda: next(iter(big.batch(10**11).shard(**when))),
     lambda: scenes.indices(**when),
     lambda: scenes.shard(**when).padding(),
-    lambda: ig.shuffled(range(10**12)),
+    lambda: ig.balanced(range(10**12)),
     lambda: ig.capped_choice(5, 10**12, replace=True, seed=0),
 ):
     try:
