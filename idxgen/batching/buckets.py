@@ -1,71 +1,97 @@
 """Batches of items of similar length."""
 
-import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.description import CHUNK, Description
-from ..core.layout import Layout
 from ..core.plan import BatchPlan
 from ..core.shard import BatchReader
 from ..fingerprint import Identity
-from ..inputs.arguments import flag, integer, number
-from ..inputs.columns import read_non_negative, refuse_rows
-from ..inputs.groups import Groups
+from ..inputs.arguments import MAX_LENGTH, flag, integer
+from ..inputs.containers import Column
 from ..kernels.buckets import bucket_batches, cut_batches, cut_pools
 from ..kernels.lookup import build_guide
-from ..kernels.words import Floats
+from ..kernels.words import ABSENT
+from .fixed import FixedRule
+from .lengths import read_lengths, sort_lengths
+from .order import BatchOrder, turn_of
+from .rule import Cost, read_ranks
 
-_LONGEST = 2**53  # Whole lengths are exact as floats up to here.
+
+class _Limits(NamedTuple):
+    batch_size: int | None
+    budget: float
+    multiple_of: int
+    drop_last: bool
+
+    @property
+    def most(self) -> int:
+        return self.batch_size or MAX_LENGTH
+
+    def advice(self) -> str | None:
+        """What to do for full batches, if a size was asked for."""
+        if self.batch_size is None:
+            return None
+        alone = self.budget == np.inf and self.multiple_of == 1
+        return "pass drop_last=True to bucketed" + ("" if alone else ", without max_tokens and multiple_of")
 
 
-class _Bucketed(BatchPlan):
-    def __init__(self, by_length: Groups, lengths: Floats, most: int, budget: float, shuffle: bool) -> None:
-        rows = by_length.dataset_size
+def _pool_size(batches: int) -> int:
+    """How many neighbouring batches trade items. With few batches, neighbours differ more in length."""
+    return min(max(batches // 100, 2), 4)
+
+
+class _Bucketed(FixedRule):
+    def __init__(self, column: Column, limits: _Limits, cost: Cost, shuffle: bool) -> None:
+        rows = len(column)
+        by_length, lengths = sort_lengths(column)
         self._offsets, self._members = by_length.tables()
         self._guide = build_guide(self._offsets)
-        self._shuffle = shuffle
         self._cuts = np.empty(rows + 1, np.int64)
-        batches = cut_batches(lengths, self._offsets, most, budget, self._cuts)
+        most = min(limits.most, rows)
+        batches = cut_batches(lengths, self._offsets, most, limits.budget, limits.multiple_of, self._cuts)
+        self._dropped = rows % limits.most if limits.drop_last else 0
+        batches -= self._dropped > 0
         self._cuts.resize(batches + 1, refcheck=False)
-        self._batch_sizes = self._cuts[1:] - self._cuts[:-1]
-        pool_size = min(max(batches // 100, 2), 4)  # With few batches, neighbours differ more in length.
         self._pools = np.empty(batches, np.int64)
         self._pool_offsets, self._pool_groups = cut_pools(
-            lengths, self._offsets, self._cuts, budget, pool_size, self._pools
+            lengths, self._offsets, self._cuts, limits.budget, _pool_size(batches), self._pools
         )
-        largest = int(self._batch_sizes.max())
-        description = Description(
-            "bucketed",
-            length=batches,
-            dataset_size=rows,
-            needs_seed=shuffle,
-            needs_epoch=shuffle,
-            default_tail="pad" if shuffle else "exact",
-            batch_size=largest,
-            chunk=CHUNK * batches // rows * largest,  # CHUNK indices on average.
-        )
-        super().__init__(description)
+        if self._dropped:  # The pools shift from epoch to epoch, so none keeps to one length.
+            self._pool_groups[:] = -1
+        sizes = self._cuts[1:] - self._cuts[:-1]
+        by_cost = ABSENT
+        if cost.ranks > 1:
+            by_cost = np.lexsort((sizes, self._offsets.searchsorted(self._cuts[1:])))
+        advice = limits.advice() if (sizes < limits.most).any() else None
+        super().__init__("bucketed", rows, sizes, BatchOrder(batches, shuffle, cost.ranks, by_cost), cost, advice)
 
     def identity(self) -> Identity:
-        return "bucketed", self._offsets, self._members, self._cuts, self._pools, self._pool_offsets, self._shuffle
-
-    def count_indices(self, layout: Layout) -> int | None:
-        all_full = len(self) * self.description.batch_size == self.dataset_size
-        if all_full or not self._shuffle or layout.size == layout.total:
-            return int(self._batch_sizes[layout.positions(0, layout.size)].sum())
-        return None
+        order = self._order
+        tables = self._offsets, self._members, self._cuts, self._pools, self._pool_offsets
+        return "bucketed", *tables, order.shuffle, *([order.ranks] if order.ranks > 1 else [])
 
     def open(self, seed: int, epoch: int) -> BatchReader:
+        shuffle = self._order.shuffle
+        gap = int(self._cuts[-1])  # Where the dropped rows lie, among all in order of length.
+        if self._dropped and shuffle:
+            gap = turn_of(seed, epoch, gap // self._dropped + 1) * self._dropped
         by_length = self._offsets, self._guide, self._pool_groups, self._members
-        batches = self._cuts, self._pools, self._pool_offsets
-        return partial(bucket_batches, *by_length, *batches, self._shuffle, seed, epoch)
+        cuts = self._cuts, self._pools, self._pool_offsets
+        read = partial(bucket_batches, *by_length, *cuts, gap, self._dropped, shuffle, seed, epoch)
+        return lambda positions: read(self._order.look_up(seed, epoch, positions))
 
 
 def bucketed(
-    lengths: Any, *, batch_size: int | None = None, max_tokens: float | None = None, shuffle: bool = True
+    lengths: Any,
+    *,
+    batch_size: int | None = None,
+    max_tokens: Any = None,
+    ranks: int = 1,
+    multiple_of: int = 1,
+    drop_last: bool = False,
+    shuffle: bool = True,
 ) -> BatchPlan:
     """Every item once, in batches of similar length. Lengths are token counts, or durations.
 
@@ -73,23 +99,21 @@ def bucketed(
     or both. Batch sizes are cut once from the sorted lengths. Each epoch reshuffles the items among a few
     neighbouring batches and among equal lengths, and shuffles the batches. Unshuffled, they ascend.
 
+    With `ranks`, that many consecutive batches cost about the same. `multiple_of` rounds batch sizes down
+    wherever that many items fit and are left. `drop_last` gives only full batches, and needs `batch_size` alone.
+
     >>> plan = bucketed([8, 1, 8, 1, 8, 1], max_tokens=8, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
     [[1, 3, 5], [0], [2], [4]]
     """
     if batch_size is None and max_tokens is None:
         raise TypeError("bucketed needs batch_size, max_tokens or both")
-    column, longest = read_non_negative(lengths, "lengths")
-    most = len(column) if batch_size is None else min(integer(batch_size, "batch_size", 1), len(column))
-    budget = math.inf if max_tokens is None else float(number(max_tokens, "max_tokens", 0, _LONGEST - 1))
-    if longest > min(budget, _LONGEST):
-        rule = "be at most 2^53" if max_tokens is None else f"be at most max_tokens={max_tokens}"
-        refuse_rows(column > min(budget, _LONGEST), column, "lengths", rule)
-    counts = column.astype(np.int64)
-    if (counts == column).all():
-        by_length = Groups(counts)
-        distinct = by_length.classes.astype(np.float64)
-    else:  # Non-negative floats sort as their bits do, once -0.0 is gone.
-        by_length = Groups((column + 0.0).view(np.int64))
-        distinct = by_length.classes.view(np.float64)
-    return _Bucketed(by_length, distinct, most, budget, flag(shuffle, "shuffle"))
+    column, budget = read_lengths(lengths, max_tokens, "max_tokens")
+    size = None if batch_size is None else integer(batch_size, "batch_size", 1)
+    limits = _Limits(size, budget, integer(multiple_of, "multiple_of", 1), flag(drop_last, "drop_last"))
+    if limits.drop_last and (max_tokens is not None or limits.multiple_of > 1):
+        raise TypeError(
+            f"drop_last needs batch_size alone, got max_tokens={max_tokens} and multiple_of={multiple_of}. Under a "
+            "budget, batch sizes differ anyway: leave drop_last out"
+        )
+    return _Bucketed(column, limits, Cost(budget=budget, ranks=read_ranks(ranks)), flag(shuffle, "shuffle"))

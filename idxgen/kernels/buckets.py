@@ -2,19 +2,22 @@
 
 import numpy as np
 
-from .jit import kernel
+from .jit import helper, kernel
 from .keys import derive_key, purpose
 from .lookup import fetch_members, gather, locate, shuffle_within, sizes_of
-from .permute import permute
 from .words import Floats, Ints, i64, u64
 
-_BATCH_ORDER = purpose("buckets batch order")
 _POOL = purpose("buckets pool")
 _TIES = purpose("buckets ties")
 
 
+@helper
+def rounded_size(size: int, multiple: int) -> int:
+    return size if size < multiple else size - size % multiple
+
+
 @kernel
-def cut_batches(lengths: Floats, length_offsets: Ints, most: int, budget: float, cuts: Ints) -> int:
+def cut_batches(lengths: Floats, length_offsets: Ints, most: int, budget: float, multiple: int, cuts: Ints) -> int:
     """Fill each batch as far as both limits allow. Writes the batches' offsets, and returns their number."""
     batches = start = cuts[0] = 0
     for group in range(len(lengths)):
@@ -22,11 +25,14 @@ def cut_batches(lengths: Floats, length_offsets: Ints, most: int, budget: float,
         while limit * lengths[group] > budget:
             limit -= 1
         while length_offsets[group + 1] - start > limit:
-            start = max(start + limit, length_offsets[group])
+            start += rounded_size(max(limit, length_offsets[group] - start), multiple)
             batches += 1
             cuts[batches] = start
-    cuts[batches + 1] = length_offsets[-1]
-    return batches + 1
+    while start < length_offsets[-1]:
+        start += rounded_size(length_offsets[-1] - start, multiple)
+        batches += 1
+        cuts[batches] = start
+    return batches
 
 
 @kernel
@@ -42,7 +48,8 @@ def cut_pools(
     """
     pool_offsets = np.zeros(len(cuts), np.int64)
     pool_groups = np.empty(len(cuts), np.int64)
-    count = batch = group = pools[0] = 0
+    count = batch = group = 0
+    pools[:1] = 0
     while batch < len(pools):
         while length_offsets[group + 1] <= pool_offsets[count]:
             group += 1
@@ -73,14 +80,14 @@ def bucket_batches(
     cuts: Ints,
     pools: Ints,
     pool_offsets: Ints,
+    gap: int,
+    dropped: int,
     shuffle: bool,
     seed: int,
     epoch: int,
     batches: Ints,
 ) -> tuple[Ints, Ints]:
-    """The batches end to end, and their offsets."""
-    if shuffle:
-        permute(batches, derive_key(i64(_BATCH_ORDER), seed, epoch), len(pools))
+    """The batches end to end, and their offsets. The cuts pass over `dropped` items, from place `gap` on."""
     batch_sizes = sizes_of(cuts, batches)
     offsets = np.zeros(len(batches) + 1, np.int64)
     for i in range(len(batches)):
@@ -119,6 +126,7 @@ def bucket_batches(
         shuffle_within(derive_key(i64(_POOL), seed, epoch), owners, sizes_of(pool_offsets, owners), ranks)
     for i in range(count):
         ranks[i] += pool_offsets[u64(owners[i])]
+        ranks[i] += dropped if ranks[i] >= gap else 0
     if count == len(slots) and len(length_offsets) > len(members):  # No ties, as with durations.
         gather(members, ranks)
         return ranks, offsets

@@ -1,0 +1,76 @@
+"""A column of lengths and the limit on them: both numbers, or both spans of time."""
+
+import datetime
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..inputs.arguments import number
+from ..inputs.columns import read_complete, read_non_negative, refuse_rows
+from ..inputs.containers import Column
+from ..inputs.groups import Groups
+from ..kernels.words import Floats
+
+LONGEST = 2**53  # Whole lengths are exact as floats up to here. In nanoseconds, it is 104 days.
+
+_SPANS = (datetime.timedelta, np.timedelta64)
+
+
+class Lengths(NamedTuple):
+    """`values` are integers or floats, and may share the user's memory. Spans of time count nanoseconds."""
+
+    values: Column
+    limit: float
+
+
+def _nanoseconds(spans: Column) -> Floats:
+    if spans.dtype.kind == "O":  # pandas keeps its nanoseconds only by way of `asm8`.
+        spans = np.array([np.timedelta64(getattr(span, "asm8", span)) for span in spans])
+    unit, count = np.datetime_data(spans.dtype)
+    if unit in ("Y", "M"):
+        raise TypeError(f"spans of time must have a fixed unit, such as days, got {spans.dtype}")
+    return spans.astype(np.int64) * (np.timedelta64(count, unit) / np.timedelta64(1, "ns"))  # type: ignore[call-overload]
+
+
+def _read_limit(limit: Any, name: str, timed: bool) -> float:
+    if isinstance(limit, _SPANS) != timed:
+        kind = "a timedelta, as the lengths are" if timed else "a number, as the lengths are"
+        raise TypeError(f"{name} must be {kind}, got {limit!r:.80}")
+    if not timed:
+        return float(number(limit, name, 0, LONGEST - 1))
+    nanoseconds = float(_nanoseconds(np.array([limit], object))[0])
+    if not 0 <= nanoseconds < LONGEST:
+        raise ValueError(f"{name} must be between 0 and 104 days, got {limit}")
+    return nanoseconds
+
+
+def read_lengths(lengths: Any, limit: Any = None, limit_name: str = "") -> Lengths:
+    """Lengths that are at most the limit, which is infinite if there is none."""
+    column = read_complete(lengths, "lengths")
+    timed = len(column) > 0 and isinstance(column[0], _SPANS)
+    if len(column) and column.dtype.kind in "iu" and column.min() >= 0:
+        values, longest = column, float(column.max())
+    else:
+        values, longest = read_non_negative(_nanoseconds(column) if timed else column, "lengths")
+    most = math.inf if limit is None else _read_limit(limit, limit_name, timed)
+    if longest > min(most, LONGEST):
+        wide = values.astype(np.float64)
+        shown = column if timed else wide
+        refuse_rows(wide > LONGEST, shown, "lengths", "be at most 104 days" if timed else "be at most 2^53")
+        row = int((wide > most).argmax())
+        raise ValueError(
+            f"lengths must be at most {limit_name}={limit}, got {shown[row]} at row {row}. Raise {limit_name}, or "
+            "truncate such rows and pass their new lengths"
+        )
+    return Lengths(values, most)
+
+
+def sort_lengths(values: Column) -> tuple[Groups, Floats]:
+    """The rows grouped by length, and the distinct lengths, ascending."""
+    counts = values.astype(np.int64, copy=False)
+    if values.dtype.kind != "f" or (counts == values).all():
+        by_length = Groups(counts)
+        return by_length, by_length.classes.astype(np.float64)
+    by_length = Groups((values + 0.0).view(np.int64))  # Non-negative floats sort as their bits do, without -0.0.
+    return by_length, by_length.classes.view(np.float64)

@@ -1,0 +1,68 @@
+"""Laying out packs that are as full as best-fit decreasing, and leave rows room to change company.
+
+Rows trade places only within a class. Plain best fit has a class for each length, and puts its rows side by
+side, so where few lengths are equal, the same rows would meet in every epoch. Two things help, each as far as
+the allowance pays for it: wider classes, whose rows all count as their longest, and several sweeps, which
+spread a class over more packs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.grouping import counting_sort
+from ..kernels.packing import best_fit
+from ..kernels.words import Floats, Ints
+
+_PACKS_PER_SPARE = 2500  # The allowance: 0.04% more packs.
+_PACKS_PER_CLASS = 16  # With that many, rows seldom meet again as it is.
+_NARROWINGS = (2, 4, 8, 32, 128, 1024)  # At least half of the spare room is left for the sweeps.
+_SWEEPS = (8, 4, 2)
+
+
+class Packing(NamedTuple):
+    """Class c is items offsets[c] to offsets[c + 1], which count as lengths[c]. Item i is in pack pack_of[i]."""
+
+    lengths: Ints
+    offsets: Ints
+    packs: int
+    pack_of: Ints
+
+    def tables(self) -> tuple[Ints, Ints]:
+        """The offsets of the packs, and the items pack after pack."""
+        items = np.empty_like(self.pack_of)
+        return counting_sort(self.pack_of, 0, self.packs, items)[1], items
+
+    def by_cost(self) -> Ints:
+        """The packs in ascending order of the sum of their squared lengths."""
+        squares: Floats = np.square(self.lengths.astype(np.float64)).repeat(np.diff(self.offsets))
+        return np.bincount(self.pack_of, squares).argsort(kind="stable")
+
+
+def pack(lengths: Ints, offsets: Ints, capacity: int, most: int, *, sweeps: int = 1, apart: bool = False) -> Packing:
+    pack_of = np.empty(offsets[-1], np.int64)
+    return Packing(lengths, offsets, best_fit(lengths, offsets, capacity, most, sweeps, apart, pack_of), pack_of)
+
+
+def loosen(plain: Packing, capacity: int, most: int) -> Packing:
+    """The same items, with as much freedom as the allowance buys."""
+    if plain.packs >= _PACKS_PER_CLASS * len(plain.lengths):
+        return plain
+    allowed = plain.packs + plain.packs // _PACKS_PER_SPARE
+    widened = _widen(plain, capacity, most, allowed)
+    swept = (pack(widened.lengths, widened.offsets, capacity, most, sweeps=sweeps) for sweeps in _SWEEPS)
+    return next((packing for packing in swept if packing.packs <= allowed), widened)
+
+
+def _widen(plain: Packing, capacity: int, most: int, allowed: int) -> Packing:
+    totals = plain.lengths.astype(np.float64) * np.diff(plain.offsets)
+    spare = max(allowed * capacity - float(totals.cumsum()[-1]), 0)  # `sum` would round differently on other CPUs.
+    for narrowing in _NARROWINGS:
+        width = 1 + 2 * spare / len(plain.pack_of) / narrowing  # A row grows by half of it, on average.
+        longest = np.flatnonzero(np.diff(np.floor(plain.lengths / width), append=np.inf))
+        if len(longest) == len(plain.lengths):
+            break
+        widened = pack(plain.lengths[longest], np.append(0, plain.offsets[longest + 1]), capacity, most)
+        if widened.packs <= allowed:
+            return widened
+    return plain

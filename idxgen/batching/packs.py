@@ -1,0 +1,52 @@
+"""Packs for padding-free training."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.plan import BatchPlan
+from ..inputs.arguments import MAX_LENGTH, flag, integer
+from ..inputs.columns import refuse_rows
+from ..inputs.containers import Column
+from ..kernels.words import ABSENT
+from .fixed import Slots
+from .lengths import read_lengths, sort_lengths
+from .order import BatchOrder
+from .packing import loosen, pack
+from .rule import Cost, read_ranks
+
+
+def _pack_every_row(lengths: Column, capacity: int, most: int, cost: Cost, shuffle: bool) -> BatchPlan:
+    by_length, distinct = sort_lengths(lengths)
+    offsets, members = by_length.tables()
+    packing = pack(distinct.astype(np.int64), offsets, capacity, most)
+    if shuffle:
+        packing = loosen(packing, capacity, most)
+    cuts, slots = packing.tables()
+    order = BatchOrder(packing.packs, shuffle, cost.ranks, packing.by_cost() if cost.ranks > 1 else ABSENT)
+    narrow = lengths.astype(np.min_scalar_type(int(distinct[-1])))  # Less to keep and to hash.
+    identity = "packed", narrow, capacity, most, cost.ranks, shuffle
+    return Slots(identity, len(lengths), (packing.offsets, members), (cuts[:-1], cuts[1:]), slots, order, cost)
+
+
+def packed(
+    lengths: Any, *, capacity: Any, max_items: int | None = None, ranks: int = 1, shuffle: bool = True
+) -> BatchPlan:
+    """Every row once, in packs whose whole lengths sum to at most `capacity`, as full as best-fit decreasing.
+
+    A pack holds at most `max_items` rows. Each epoch, rows trade places with others of about their length, and
+    the packs are shuffled. With `ranks`, that many consecutive packs have about the same sum of squared lengths.
+
+    >>> plan = packed([7, 3, 6, 4], capacity=10, shuffle=False)
+    >>> [batch.tolist() for batch in plan.shard()]
+    [[1, 0], [3, 2]]
+    """
+    if capacity is None:
+        raise TypeError("capacity must be a number, got None")
+    column, limit = read_lengths(lengths, capacity, "capacity")
+    if column.dtype.kind == "f":
+        refuse_rows(np.floor(column) != column, column, "lengths", "be whole numbers, such as np.ceil(lengths)")
+    whole_capacity = integer(limit, "capacity", 1)
+    most = MAX_LENGTH if max_items is None else integer(max_items, "max_items", 1)
+    cost = Cost(padded=False, budget=whole_capacity, ranks=read_ranks(ranks))
+    return _pack_every_row(column, whole_capacity, most, cost, flag(shuffle, "shuffle"))
