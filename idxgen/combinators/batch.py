@@ -1,6 +1,7 @@
 """Batches cut from a flat plan."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from ..core.layout import Layout, Tail
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import Batches, BatchReader, RunShard, equal_batches
 from ..fingerprint import Identity
+from ..inputs.arguments import flag, integer
+from ..kernels.positions import alternate_parts, spread_runs
 from ..kernels.words import Ints
+from .positions import MappedPositions
 
 
 class WholeBatches(BatchPlan):
@@ -41,7 +45,7 @@ class WholeBatches(BatchPlan):
         total = len(self.flat)
 
         def read_batches(numbers: Ints) -> Batches:
-            values = np.add.outer(numbers * size, np.arange(size)).reshape(-1)
+            values = spread_runs(numbers, size)
             batches = equal_batches(values, size)
             if total % size and numbers.max() == len(self) - 1:
                 batches = values[values < total], offsets_of(np.minimum(total - numbers * size, size))
@@ -69,6 +73,10 @@ class Batched(WholeBatches):
         return self.flat.state_key
 
     @property
+    def fingerprint(self) -> str:
+        return self.flat.fingerprint
+
+    @property
     def total_positions(self) -> int:
         return len(self.flat)
 
@@ -85,9 +93,44 @@ class Batched(WholeBatches):
         return RunShard(layout, partial(self.flat.open, seed, epoch), self.description.chunk)
 
 
+class _Parts(MappedPositions):
+    """Equal parts of the epoch take turns, a batch at a time. What is left over comes last."""
+
+    def __init__(self, inner: FlatPlan, size: int, parts: int) -> None:
+        super().__init__(inner, inner.description)
+        self._size = size
+        self._parts = parts
+        self._part_length = len(inner) // (parts * size) * size
+
+    def identity(self) -> Identity:
+        return "parts", self._inner, self._size, self._parts
+
+    def _move(self, values: Ints) -> None:
+        alternate_parts(self._size, self._parts, self._part_length, values)
+
+    def _reach(self, count: int) -> int:
+        if not 0 < count < self._parts * self._part_length:
+            return count
+        turns = divide_up(count, self._parts * self._size)
+        return (self._parts - 1) * self._part_length + turns * self._size
+
+
+def batch(flat: FlatPlan, size: Any, parts: Any, interleaved: Any) -> Batched:
+    size = integer(size, "batch size", 1)
+    interleaved = flag(interleaved, "interleaved")
+    if parts is None:
+        return Batched(flat, size, interleaved)
+    if interleaved:
+        raise ValueError(
+            f"interleaved=True would deal every part to every rank, so it cannot go with parts={parts!r:.80}; "
+            "leave one of them out"
+        )
+    return Batched(_Parts(flat, size, integer(parts, "parts", 1)), size)
+
+
 def kept_whole(plan: BatchPlan) -> BatchPlan:
     """The plan as a part of a combinator, whose positions count batches."""
     if not isinstance(plan, Batched):
         return plan
-    advice = "give each plan inside it a length that is a multiple of its batch size"
+    advice = "give each plan inside it a length that is a multiple of its batch size, as cycle(n, num_samples=) can"
     return WholeBatches(plan.flat, plan.size, plan.description.name, advice)

@@ -1,88 +1,159 @@
-"""Several flat plans interleaved in exact proportions."""
+"""Several plans interleaved in exact proportions."""
 
-from itertools import accumulate, chain, pairwise
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from functools import cache, cached_property, partial
+from itertools import chain
+from operator import add
 from typing import Any, Literal
 
 import numpy as np
 
-from ..arithmetic import divide_up
-from ..core.description import CHUNK, Description
-from ..core.plan import FlatPlan
-from ..core.shard import FlatReader
-from ..fingerprint import Identity
-from ..inputs.arguments import epoch_length, integer
+from ..arithmetic import divide_up, offsets_of
+from ..core.description import CHUNK, Feed
+from ..core.layout import Layout
+from ..core.plan import BatchPlan, FlatPlan, Plan
+from ..core.shard import Batches, BatchReader, FlatReader
+from ..core.stream import batch_sizes, join_batches, take_batches
+from ..fingerprint import Identity, digest_of
+from ..inputs.arguments import MAX_WORLD_SIZE, epoch_length, flag, integer
 from ..inputs.columns import check_same_length
 from ..inputs.shares import in_lowest_terms, whole_shares
 from ..kernels.keys import derive_key, purpose
-from ..kernels.mixing import merge, route
+from ..kernels.mixing import merge
 from ..kernels.words import Ints
-from .parts import check_plans
+from .batch import kept_whole
+from .mixture import Mixture, Routes
+from .parts import are_flat, check_not_empty, check_plans, choose_length, chunk_for, place_sources, with_batches_of
+from .reach import is_mistimed
 
 _PURPOSE = purpose("mix")
 
 
-class _Mix(FlatPlan):
-    """The kernel's docstring describes the tree. Only sources with a share are its leaves."""
+class _Mix(Plan):
+    """A position of the mixture stands for `ranks` consecutive units of one source."""
 
-    def __init__(self, plans: list[FlatPlan], shares: list[int], length: int) -> None:
-        *bases, total = accumulate((plan.index_bound for plan in plans), initial=0)
-        self._numbers = [number for number, share in enumerate(shares) if share]
-        self._sources = [plans[number] for number in self._numbers]
-        self._bases = np.array([bases[number] for number in self._numbers], np.int64)
-        leaves = 1 << (len(self._sources) - 1).bit_length()
-        tree = [0] * leaves + [shares[number] for number in self._numbers] + [0] * (leaves - len(self._sources))
-        for node in range(leaves - 1, 0, -1):
-            tree[node] = tree[2 * node] + tree[2 * node + 1]
-        self._tree = np.array(tree, np.int64)
-        description = Description(
-            "mix",
-            length,
-            dataset_size=integer(total, "the sum of the sources' dataset sizes"),
-            chunk=min(max(4 * CHUNK, 1024 * len(self._sources)), 2**20),  # Each source costs a call per chunk.
-            parts=tuple(plans),
-        )
-        super().__init__(description)
+    def __init__(self, plans: list[Any], mixture: Mixture, length: int, ranks: int, concatenated: bool) -> None:
+        description, self._bases = place_sources("mix", length, plans, concatenated)
+        self._plans = plans
+        self._mixture = mixture
+        self._ranks = ranks
+        used = set(chain.from_iterable(phase.numbers.tolist() for phase in mixture.phases))
+        self._used = [plans[number] for number in sorted(used)]
+        chunk = chunk_for(len(used))
+        if isinstance(self, FlatPlan):
+            super().__init__(description._replace(chunk=chunk))
+        else:
+            super().__init__(with_batches_of(description, self._used, reads=chunk // CHUNK))
+
+    def _sources(self, numbers: Ints) -> Identity:
+        return *numbers.tolist(), *(self._plans[number] for number in numbers), self._bases[numbers]
 
     def identity(self) -> Identity:
-        return "mix", *self._numbers, *self._sources, self._bases, self._tree, len(self)
+        first = self._mixture.phases[0]
+        return "mix", *self._sources(first.numbers), first.tree, len(self)
+
+    @cached_property
+    def _history(self) -> list[str]:
+        """For each change, a hash of it and those before, with the sources that they bring in."""
+        first, *later = self._mixture.phases
+        known = np.zeros(len(self._plans), bool)
+        known[first.numbers] = True
+        hashes = [""]
+        for phase in later:
+            newcomers = self._sources(phase.numbers[~known[phase.numbers]])
+            known[phase.numbers] = True
+            hashes.append(digest_of((hashes[-1], phase.start, phase.numbers, phase.tree, *newcomers)))
+        return hashes[1:]
+
+    def changes(self) -> Identity:
+        return tuple(self._history[-1:])
+
+    @cached_property
+    def _first_weights(self) -> Identity:
+        """Empty if each epoch takes exactly one epoch of each source."""
+        first = self._mixture.phases[0]
+        rates = first.rates()
+        carries_over = any(len(self) * share != len(self._plans[number]) * total for number, share, total in rates)
+        return (first.numbers, first.tree, len(self), self._ranks) if carries_over else ()
 
     def mixing(self, drawn: int) -> Identity:
-        _, counts = self._descend(len(self))
-        carries_over = any(count != len(source) for source, count in zip(self._sources, counts, strict=False))
-        own: Identity = (*self._numbers, self._tree, len(self)) if carries_over else ()
-        _, counts = self._descend(drawn)
-        inner = (source.mixing(count) for source, count in zip(self._sources, counts, strict=False))
-        return *own, *chain.from_iterable(inner)
+        positions = divide_up(drawn, self._ranks)
+        change_count = self._mixture.last_phase(positions)
+        changes = self._history[change_count - 1 : change_count] if change_count else []
+        counts = zip(self._plans, self._mixture.most_counts(positions), strict=True)
+        inner = (plan.mixing(count * self._ranks) for plan, count in counts if count)
+        return *self._first_weights, *changes, *chain.from_iterable(inner)
 
-    def _descend(self, position: int) -> tuple[Ints, list[int]]:
-        """Each node's remainder, and each source's count, after `position` positions of all epochs."""
-        tree = self._tree.tolist()
-        leaves = len(self._tree) // 2
-        counts = [0, position] + [0] * (len(tree) - 2)
-        carries = [0] * leaves
-        for node in range(1, leaves):
-            if weight := tree[node]:
-                left, carries[node] = divmod(counts[node] * tree[2 * node] + weight // 2, weight)
-                counts[2 * node], counts[2 * node + 1] = left, counts[node] - left
-        return np.array(carries, np.int64), counts[leaves:]
+    def feeds(self) -> Iterator[Feed]:
+        phases = self._mixture.phases
+        for phase in dict.fromkeys([phases[0], phases[-1]]):
+            for number, share, total in phase.rates():
+                to_row = partial(add, int(self._bases[number]))
+                yield Feed(self._plans[number], Fraction(len(self) * share, total), to_row)
 
+    def _open_sources(self, seed: int, epoch: int) -> tuple[Callable[[Ints], Routes], Callable[[int], Any]]:
+        """The epoch's routing, and a function that gives a source's stream from where the epoch finds it."""
+        counts, route = self._mixture.open(seed, epoch)
+
+        @cache
+        def stream(number: int) -> Any:
+            return self._plans[number].open_stream(derive_key(_PURPOSE, seed, number), counts[number] * self._ranks)
+
+        return route, stream
+
+
+class _FlatMix(_Mix, FlatPlan):
     def open(self, seed: int, epoch: int) -> FlatReader:
-        carries, starts = self._descend(epoch * len(self))
-        readers: dict[int, FlatReader] = {}
+        route, stream = self._open_sources(seed, epoch)
 
         def read(values: Ints) -> None:
-            places, numbers, sources, offsets = route(self._tree, carries, len(self), seed, epoch, values)
-            for source, (first, end) in zip(sources.tolist(), pairwise(offsets.tolist()), strict=True):
-                if source not in readers:
-                    source_seed = derive_key(_PURPOSE, seed, self._numbers[source])
-                    readers[source] = self._sources[source].open_stream(source_seed, starts[source])
-                readers[source](numbers[first:end])
-            merge(self._bases, places, numbers, sources, offsets, values)
+            routes = route(values)
+            for source, positions in routes.by_source():
+                stream(source)(positions)
+            merge(self._bases, *routes, values)
 
         return read
 
 
-def _shares(plans: list[FlatPlan], weights: Any) -> list[int]:
+class _BatchMix(_Mix, BatchPlan):
+    def identity(self) -> Identity:
+        return *super().identity(), self._ranks
+
+    @cached_property
+    def _all_full(self) -> bool:
+        size = self.description.batch_size
+        return all(plan.count_indices(plan.layout()) == len(plan) * size for plan in self._used)
+
+    def count_indices(self, layout: Layout) -> int | None:
+        return super().count_indices(layout) if self._all_full else None
+
+    def check_resume(self, position: int, world_size: int) -> None:
+        if position % self._ranks and position % world_size:
+            raise ValueError(
+                f"batch {position} lies inside a group of ranks={self._ranks} batches from one source, so on "
+                f"{world_size} ranks a step would hold two sources. Resume on as many ranks as saved the state, "
+                f"and change their number at a batch that is a multiple of {self._ranks}"
+            )
+
+    def open(self, seed: int, epoch: int) -> BatchReader:
+        route, stream = self._open_sources(seed, epoch)
+
+        def read_source(source: int, numbers: Ints) -> Batches:
+            indices, offsets = stream(source)(numbers)
+            return indices + self._bases[source], offsets
+
+        def read(numbers: Ints) -> Batches:
+            groups, slots = np.divmod(numbers, self._ranks)
+            routes = route(groups)
+            routes.numbers[:] = routes.numbers * self._ranks + slots[routes.places]
+            batches = join_batches([read_source(*part) for part in routes.by_source()])
+            return take_batches(batches[0], offsets_of(batch_sizes(batches)), routes.places.argsort())
+
+        return read
+
+
+def _shares(plans: list[Plan], weights: Any) -> list[int]:
     if weights is None:
         if not any(map(len, plans)):
             raise ValueError("plans must not all be empty")
@@ -90,45 +161,89 @@ def _shares(plans: list[FlatPlan], weights: Any) -> list[int]:
         return in_lowest_terms([len(plan) for plan in plans])
     shares = whole_shares(weights)
     check_same_length(len(plans), "plans", len(shares), "weights")
-    for row, (plan, share) in enumerate(zip(plans, shares, strict=True)):
-        if share and len(plan) == 0:
-            raise ValueError(f"weights must be zero for an empty source, but {plan!r} at row {row} has a share")
+    check_not_empty(plans, shares, "weights")
     return shares
 
 
-def _length(plans: list[FlatPlan], shares: list[int], num_samples: Any) -> int:
-    if not isinstance(num_samples, str):
-        return integer(num_samples, "num_samples")
-    total = sum(shares)
-    spans = [(len(plan) * total, share) for plan, share in zip(plans, shares, strict=True) if share]
-    if num_samples == "first":
-        return epoch_length(min(span // share for span, share in spans))
-    if num_samples == "all":
-        return epoch_length(max(divide_up(span, share) for span, share in spans))
-    raise ValueError(f"num_samples must be a count, 'first' or 'all', got {num_samples!r:.80}")
+def _groups(batches: int, name: str, ranks: int) -> int:
+    if batches % ranks:
+        raise ValueError(
+            f"{name} must be a multiple of ranks={ranks}, such as {divide_up(batches, ranks) * ranks}, got {batches}"
+        )
+    return batches // ranks
 
 
-def mix(plans: Any, weights: Any = None, *, num_samples: int | Literal["first", "all"] = "first") -> FlatPlan:
-    """Interleave flat plans whose datasets are laid end to end, as in torch's `ConcatDataset`.
+def _changes(plans: list[Plan], changes: Any, ranks: int) -> dict[int, list[int]]:
+    """The shares from each position of the mixture on, ascending."""
+    if changes is None:
+        return {}
+    if not isinstance(changes, Mapping):
+        raise TypeError(f"changes must map positions to weights, as in {{30_000: [0.4, 0.6]}}, got {changes!r:.80}")
+    shares = {}
+    for position, weights in changes.items():
+        start = _groups(integer(position, "a position in changes"), "a position in changes", ranks)
+        try:
+            shares[start] = _shares(plans, weights)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"in changes[{position}], {error}") from None
+    return dict(sorted(shares.items()))
+
+
+def _check_timing(plans: list[Plan], mixture: Mixture, length: int, ranks: int) -> None:
+    if not any(plan.switches for plan in plans):
+        return
+    for number, share, total in chain.from_iterable(phase.rates() for phase in mixture.phases):
+        if is_mistimed(plans[number], Fraction(share, total), length, ranks):
+            raise ValueError(
+                f"the schedule in {plans[number]!r} at row {number} counts its own epochs, but an epoch of the mix "
+                f"takes {length * share / total:.6g} from it, so it would switch at the wrong time. Choose weights "
+                f"and num_samples that take {len(plans[number])}, or mix each stage and schedule the mixes. "
+                "To let it switch by its own epochs, pass check=False"
+            )
+
+
+def mix(
+    plans: Any,
+    weights: Any = None,
+    *,
+    num_samples: int | Literal["first", "all"] = "first",
+    changes: Mapping[int, Any] | None = None,
+    ranks: int = 1,
+    concatenated: bool = True,
+    check: bool = True,
+) -> Any:
+    """Interleave flat plans index by index, or batch plans batch by batch.
 
     Weights default to the plans' lengths. After every 64 positions, each of S sources is within
     max(1, log2 S) of its share. A source that runs out goes on with its own next epoch, and the next mixed
-    epoch goes on where this one stopped. `num_samples` sets only the length: a count, "first" for when the
-    first source would run out, or "all" for when the last would.
+    epoch goes on where this one stopped.
+
+    Args:
+        num_samples: sets only the length: a count, "first" for when the first source would run out, or "all"
+            for when the last would. For batch plans it counts batches, as do the weights and `changes`.
+        changes: new weights from each position on, counted over all epochs. Every source goes on where it was.
+        ranks: so many consecutive batches come from one source.
+        concatenated: whether the sources' datasets are laid end to end, as in torch's `ConcatDataset`, or are
+            one and the same.
+        check: whether to refuse a schedule among the sources whose epochs are not those of the mix.
 
     >>> from idxgen import shuffled
-    >>> indices = mix([shuffled(50), shuffled(50)], [0.7, 0.3], num_samples=100).indices(seed=0, epoch=0)
-    >>> int((indices < 50).sum())
-    70
+    >>> plan = mix([shuffled(50), shuffled(50)], [0.7, 0.3], num_samples=100, changes={100: [0.2, 0.8]})
+    >>> [int((plan.indices(seed=0, epoch=epoch) < 50).sum()) for epoch in range(2)]
+    [70, 20]
     """
     sources = check_plans(plans)
-    for row, plan in enumerate(sources):
-        if not isinstance(plan, FlatPlan):
-            raise TypeError(f"plans must be flat, got {plan!r} at row {row}; mix first, then batch")
-        if plan.dataset_size is None:
-            raise ValueError(
-                f"plans must have a known dataset_size, got {plan!r} at row {row}; "
-                "give it with .over(indices, dataset_size=...)"
-            )
+    flat = are_flat(sources)
+    ranks = integer(ranks, "ranks", 1, MAX_WORLD_SIZE)
+    if flat and ranks > 1:
+        raise ValueError(f"ranks={ranks} groups batches, but the plans are flat; call .batch(size) on each of them")
+    sources = sources if flat else list(map(kept_whole, sources))
     shares = _shares(sources, weights)
-    return _Mix(sources, shares, _length(sources, shares, num_samples))
+    total = sum(shares)
+    lasting = (Fraction(len(plan) * total, share) for plan, share in zip(sources, shares, strict=True) if share)
+    length = choose_length(num_samples, "num_samples", lasting, ranks)
+    mixture = Mixture(shares, _changes(sources, changes, ranks), _groups(length, "num_samples", ranks))
+    if flag(check, "check"):
+        _check_timing(sources, mixture, length, ranks)
+    kind = _FlatMix if flat else _BatchMix
+    return kind(sources, mixture, length, ranks, flag(concatenated, "concatenated"))

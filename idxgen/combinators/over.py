@@ -1,8 +1,10 @@
 """A plan with its indices mapped through a table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import Any
 
+from ..core.description import Feed
 from ..core.layout import Layout
 from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan
 from ..core.shard import Batches, BatchReader, FlatReader
@@ -30,6 +32,9 @@ class _MappedIndices(Plan):
 
     def mixing(self, drawn: int) -> Identity:
         return self._inner.mixing(drawn)
+
+    def feeds(self) -> Iterator[Feed]:
+        yield Feed(self._inner, Fraction(len(self)), self._rows.item)
 
     def check_resume(self, position: int, world_size: int) -> None:
         self._inner.check_resume(position, world_size)
@@ -77,9 +82,15 @@ def _map_indices(plan: Plan, rows: Ints, dataset_size: int | None) -> Any:
 
 
 def over(plan: AnyPlan, indices: Any, dataset_size: int | None) -> AnyPlan:
+    if hasattr(indices, "dataset") and hasattr(indices, "indices"):  # Reading it would load every item.
+        raise TypeError(f"indices must be row numbers, got the dataset {indices!r:.80}; pass its .indices")
     rows = read_integers(indices, "indices")
     if len(rows) < plan.index_bound or plan.dataset_size not in (None, len(rows)):
-        raise ValueError(f"indices must name each of the plan's {plan.index_bound} rows, got {len(rows)} entries")
+        raise ValueError(
+            f"indices must name each of the plan's {plan.index_bound} rows, got {len(rows)} entries. For a subset, "
+            "build the plan from the subset's rows alone. balanced(labels[indices]) is for a dataset of just "
+            "those rows, such as one from random_split, and balanced(labels[indices]).over(indices) for the whole one"
+        )
     return _map_indices(plan, rows, None if dataset_size is None else integer(dataset_size, "dataset_size"))
 
 

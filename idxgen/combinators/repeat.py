@@ -1,31 +1,49 @@
 """Each index of a flat plan several times in a row."""
 
+from fractions import Fraction
+from typing import Any
+
 from ..arithmetic import divide_up
+from ..core.description import Description
 from ..core.plan import FlatPlan
-from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.arguments import epoch_length, flag, integer
 from ..kernels.words import Ints
+from .positions import MappedPositions
+from .reach import find_cut_source
 
 
-class RepeatAugment(FlatPlan):
-    def __init__(self, inner: FlatPlan, k: int) -> None:
-        name = f"{inner.description.name}.repeat_augment({k})"
-        super().__init__(inner.description._replace(name=name, default_tail="pad", parts=(inner,)))
-        self._inner = inner
+class _Repeated(MappedPositions):
+    """Position p holds what stood at p // k, for as long as the description says."""
+
+    def __init__(self, call: str, inner: FlatPlan, k: int, description: Description) -> None:
+        super().__init__(inner, description._replace(name=f"{description.name}.{call}({k})"))
+        self._call = call
         self._k = k
 
     def identity(self) -> Identity:
-        return "repeat_augment", self._inner, self._k
+        return self._call, self._inner, self._k
 
-    def mixing(self, drawn: int) -> Identity:
-        epochs, position = divmod(drawn, max(len(self), 1))
-        return self._inner.mixing(epochs * len(self) + divide_up(position, self._k))
+    def _move(self, values: Ints) -> None:
+        values //= self._k
 
-    def open(self, seed: int, epoch: int) -> FlatReader:
-        read = self._inner.open(seed, epoch)
+    def _reach(self, count: int) -> int:
+        return divide_up(count, self._k)
 
-        def read_repeats(values: Ints) -> None:
-            values //= self._k
-            read(values)
 
-        return read_repeats
+def repeat(flat: FlatPlan, k: Any) -> FlatPlan:
+    k = integer(k, "k", 1)
+    return _Repeated("repeat", flat, k, flat.description._replace(length=epoch_length(len(flat) * k)))
+
+
+def repeat_augment(flat: FlatPlan, k: Any, check: Any) -> FlatPlan:
+    k = integer(k, "k", 1)
+    read = divide_up(len(flat), k)
+    cut = find_cut_source(flat, Fraction(read, len(flat))) if flag(check, "check") and read < len(flat) else None
+    if cut is not None:
+        raise ValueError(
+            f"repeat_augment({k}) reads only the first {read} of each epoch's {len(flat)} positions, so it would never "
+            f"reach some rows of the unshuffled {cut!r}. Use .repeat({k}), which keeps every row, or a shuffled "
+            "plan. To leave those rows out, pass check=False"
+        )
+    return _Repeated("repeat_augment", flat, k, flat.description._replace(default_tail="pad"))

@@ -1,35 +1,33 @@
 """A different plan from epoch to epoch."""
 
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cached_property
+from itertools import groupby, pairwise
+from operator import attrgetter
 from typing import Any
 
-from ..core.description import Description
+from ..core.description import Feed
 from ..core.layout import Layout
 from ..core.plan import BatchPlan, FlatPlan, Plan
 from ..fingerprint import Identity
+from ..inputs.arguments import flag
 from ..kernels.keys import derive_key, purpose
 from .batch import Batched, kept_whole
-from .parts import check_plans
+from .parts import are_flat, check_plans, shared_dataset, with_batches_of
+from .reach import find_restarted_source, is_unfinished, unshuffled_feeds
 
 _PURPOSE = purpose("schedule")
 
 
 class _Schedule(Plan):
     def __init__(self, plans: list[Any]) -> None:
-        stages = [plan.description for plan in plans]
-        description = Description(
-            "schedule",
-            length=len(plans[0]),
-            dataset_size=_one_dataset_size(plans),
-            needs_seed=any(stage.needs_seed for stage in stages),
+        description = shared_dataset("schedule", len(plans[0]), plans)._replace(
+            needs_seed=any(plan.needs_seed for plan in plans),
             needs_epoch=len(plans) > 1 or plans[0].needs_epoch,
-            default_tail="exact" if all(stage.default_tail == "exact" for stage in stages) else "pad",
-            batch_size=max(stage.batch_size for stage in stages),
-            short_batches=next((stage.short_batches for stage in stages if stage.short_batches), None),
-            chunk=min(stage.chunk for stage in stages),
-            highest_index=max(plan.index_bound for plan in plans) - 1,
-            parts=tuple(plans),
+            default_tail="exact" if all(plan.description.default_tail == "exact" for plan in plans) else "pad",
         )
-        super().__init__(description)
+        super().__init__(with_batches_of(description, plans))
         self._plans = plans
 
     def identity(self) -> Identity:
@@ -41,6 +39,23 @@ class _Schedule(Plan):
         while first_use and self._plans[first_use - 1].digest == self._plans[first_use].digest:
             first_use -= 1
         return first_use
+
+    def mixing(self, drawn: int) -> Identity:
+        """That of the stage in use. Earlier stages leave nothing behind."""
+        first_use = self._first_use(max(drawn - 1, 0) // max(len(self), 1))
+        inner = self._plans[first_use].mixing(drawn - first_use * len(self))
+        return ("schedule", first_use, *inner) if inner else ()
+
+    def feeds(self) -> Iterator[Feed]:
+        yield Feed(self._plans[-1], Fraction(len(self)))  # The one that goes on for ever.
+
+    @cached_property
+    def switches(self) -> bool:
+        return self._first_use(len(self._plans)) > 0 or self._plans[0].switches
+
+    def check_resume(self, position: int, world_size: int) -> None:
+        for plan in dict.fromkeys(self._plans):
+            plan.check_resume(position, world_size)
 
     def open(self, seed: int, epoch: int) -> Any:
         first_use = self._first_use(epoch)
@@ -57,19 +72,36 @@ class _BatchSchedule(_Schedule, BatchPlan):
         return counts.pop() if len(counts) == 1 else None
 
 
-def _one_dataset_size(plans: list[Plan]) -> int | None:
-    size = next((plan.dataset_size for plan in plans if plan.dataset_size is not None), None)
-    for row, plan in enumerate(plans):
-        if size is not None and (plan.dataset_size not in (None, size) or plan.index_bound > size):
-            raise ValueError(f"plans must be for one dataset of {size} rows, got {plan!r} at row {row}")
-    return size
+def _check_changes(plans: list[Plan]) -> None:
+    """Stages are compared as states compare plans, to which `changes` alone make no difference."""
+    for row, (earlier, plan) in enumerate(pairwise(plans), 1):
+        if earlier.changes_digest != plan.changes_digest and earlier.digest == plan.digest:
+            raise ValueError(
+                f"plans must differ in more than a mixture's changes, got {plan!r} at row {row}; "
+                "use one mix, with all the changes, for both epochs"
+            )
 
 
-def schedule(plans: Any) -> Any:
+def _check_restarts(plans: list[Plan]) -> None:
+    feeds = (feed for plan in dict.fromkeys(plans) for feed in unshuffled_feeds(plan))
+    if not any(is_unfinished(feed, 1) for feed in feeds):  # Spares most schedules the hashing of their input.
+        return
+    stages = (list(epochs) for _, epochs in groupby(plans, attrgetter("digest")))
+    source = find_restarted_source((epochs[0], len(epochs)) for epochs in stages)
+    if source is not None:
+        raise ValueError(
+            f"each switch would start the unshuffled {source!r} again before it has ended, so its first rows would "
+            "be replayed and its last ones missed. For new weights, use one mix(plans, weights, changes={position: "
+            "weights}), whose sources go on. Otherwise shuffle that source. To start it again, pass check=False"
+        )
+
+
+def schedule(plans: Any, *, check: bool = True) -> Any:
     """Use plans[e] in epoch e, and the last one from then on. All are flat or all are batched, of one length.
 
     Each plan gets a seed of its own and counts epochs from its first use, so coverage and carry-over start
-    afresh at a switch. The same plan in consecutive epochs is no switch.
+    afresh at a switch. The same plan in consecutive epochs is no switch. Unless `check` is False, stages that
+    keep starting an unshuffled source and never finish it are refused.
 
     >>> from idxgen import tempered
     >>> labels = [0] * 90 + [1] * 10
@@ -78,12 +110,16 @@ def schedule(plans: Any) -> Any:
     [10, 25, 50, 50]
     """
     stages = check_plans(plans)
-    flat = isinstance(stages[0], FlatPlan)
+    flat = are_flat(stages)
     for row, plan in enumerate(stages):
-        if isinstance(plan, FlatPlan) != flat:
-            raise TypeError(f"plans must be all flat or all batched, got {stages[0]!r} and, at row {row}, {plan!r}")
         if len(plan) != len(stages[0]):
-            raise ValueError(f"plans must have one length, got {len(stages[0])} and, at row {row}, {len(plan)}")
+            raise ValueError(
+                f"plans must have one length, got {len(stages[0])} and, at row {row}, {len(plan)}; "
+                "give them one num_samples or num_batches, or call set_plan on the loader between epochs"
+            )
+    _check_changes(stages)
+    if flag(check, "check"):
+        _check_restarts(stages)
     if flat:
         return _FlatSchedule(stages)
     all_cut_from_flat = all(isinstance(plan, Batched) for plan in stages)

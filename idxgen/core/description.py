@@ -1,5 +1,7 @@
 """What a plan declares about itself."""
 
+from collections.abc import Callable
+from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 from .layout import Tail
@@ -38,3 +40,17 @@ class Description(NamedTuple):
     chunk: int = CHUNK
     highest_index: int = -1
     parts: tuple["Plan", ...] = ()
+
+
+class Feed(NamedTuple):
+    """How a plan draws on one of its parts.
+
+    Attributes:
+        part: the plan that it draws on.
+        units: how much of that plan's endless stream one epoch takes, on average.
+        to_row: from an index of that plan to the index that this one gives.
+    """
+
+    part: "Plan"
+    units: Fraction
+    to_row: Callable[[int], int] = int

@@ -6,13 +6,14 @@ only place where an import runs against the layers.
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import partial
-from typing import Any, TypeVar
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import Any, NoReturn, TypeVar
 
-from ..fingerprint import Identified, Identity
-from ..inputs.arguments import MAX_EPOCH, MAX_SEED, flag, integer, rank_in_world
+from ..fingerprint import Identified, Identity, digest_of
+from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
 from ..kernels.words import Ints
-from .description import Description
+from .description import Description, Feed
 from .layout import Layout, Tail, check_tail
 from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
 from .stream import batch_stream, flat_stream
@@ -53,6 +54,27 @@ class Plan(Identified):
         """
         return ()
 
+    def changes(self) -> Identity:
+        """What `identity` leaves out, so that a state saved before it takes effect still loads."""
+        return ()
+
+    @cached_property
+    def changes_digest(self) -> str:
+        """A hash of the `changes` of this plan and its parts, or "" if there are none."""
+        own = self.changes()
+        inner = [part.changes_digest for part in self._description.parts]
+        return digest_of((*own, *inner)) if own or any(inner) else ""
+
+    def feeds(self) -> Iterator[Feed]:
+        """How an epoch draws on the parts: unless a combinator says otherwise, one epoch of each."""
+        for part in self._description.parts:
+            yield Feed(part, Fraction(len(part)))
+
+    @cached_property
+    def switches(self) -> bool:
+        """Whether a schedule in this plan goes from one stage to another."""
+        return any(part.switches for part in self._description.parts)
+
     def check_resume(self, position: int, world_size: int) -> None:
         """Warn or raise if going on from this position on so many ranks would break a promise of the plan."""
 
@@ -67,6 +89,13 @@ class Plan(Identified):
 
     def __len__(self) -> int:
         return self._description.length
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError(
+            f"{self!r} is a plan, which gives indices only for a seed and an epoch. To load data, pass it to "
+            "Loader(dataset, plan, seed=0), or pass Sampler(plan, seed=0) as sampler= or BatchSampler(plan, seed=0) "
+            "as batch_sampler=; all are in idxgen_adapters.torch. For an array, call plan.indices(seed=0, epoch=0)"
+        )
 
     def __repr__(self) -> str:
         unit = "indices" if isinstance(self, FlatPlan) else "batches"
@@ -99,8 +128,8 @@ class Plan(Identified):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the strategy and its input. `flat.batch(size)` shares that of `flat`."""
-        return self.state_key
+        """A hash of the strategy and all its input. `flat.batch(size)` shares that of `flat`."""
+        return digest_of((self.state_key, self.changes_digest)) if self.changes_digest else self.state_key
 
     @property
     def total_positions(self) -> int:
@@ -183,20 +212,42 @@ class FlatPlan(Plan):
     def count_indices(self, layout: Layout) -> int:
         return layout.size
 
-    def batch(self, size: int, *, interleaved: bool = False) -> "BatchPlan":
+    def batch(self, size: int, *, parts: int | None = None, interleaved: bool = False) -> "BatchPlan":
         """Consecutive runs of `size` indices; the last may be short.
 
+        With `parts`, the epoch is cut into so many contiguous parts, and batch j comes from part j mod `parts`.
         With `interleaved`, rank r of W takes positions r, r + W, ... of each step, as `DistributedSampler` deals.
+
+        >>> import idxgen
+        >>> [batch.tolist() for batch in idxgen.sequential(9).batch(2, parts=2).shard()]
+        [[0, 1], [4, 5], [2, 3], [6, 7], [8]]
+        >>> [batch.tolist() for batch in idxgen.sequential(8).batch(2, interleaved=True).shard(world_size=2)]
+        [[0, 2], [4, 6]]
         """
-        from ..combinators.batch import Batched
+        from ..combinators.batch import batch
 
-        return Batched(self, integer(size, "batch size", 1), flag(interleaved, "interleaved"))
+        return batch(self, size, parts, interleaved)
 
-    def repeat_augment(self, k: int) -> "FlatPlan":
-        """Repeated augmentation: the same length, and position p holds what stood at p // k."""
-        from ..combinators.repeat import RepeatAugment
+    def repeat(self, k: int) -> "FlatPlan":
+        """Each index `k` times in a row, so the epoch is `k` times as long.
 
-        return RepeatAugment(self, integer(k, "k", 1))
+        >>> import idxgen
+        >>> idxgen.sequential(3).repeat(2).indices().tolist()
+        [0, 0, 1, 1, 2, 2]
+        """
+        from ..combinators.repeat import repeat
+
+        return repeat(self, k)
+
+    def repeat_augment(self, k: int, *, check: bool = True) -> "FlatPlan":
+        """Repeated augmentation: the same length, and position p holds what stood at p // k.
+
+        That reads only the start of each epoch. A plan that would then never reach some of its rows is refused,
+        unless `check` is False.
+        """
+        from ..combinators.repeat import repeat_augment
+
+        return repeat_augment(self, k, check)
 
 
 class BatchPlan(Plan):

@@ -9,10 +9,19 @@ import numpy as np
 
 from ..arithmetic import offsets_of
 from ..inputs.arguments import MAX_LENGTH
+from ..kernels.lookup import gather
+from ..kernels.ragged import spell_out
 from ..kernels.words import Ints
 from .shard import Batches, BatchReader, FlatReader
 
 Reader = TypeVar("Reader")
+
+
+def equal_stretches(keys: Ints) -> Iterator[tuple[int, slice]]:
+    """Each stretch of equal neighbours: their value, and where they stand."""
+    borders = np.flatnonzero(keys[1:] != keys[:-1]) + 1
+    for first, end in pairwise([0, *borders.tolist(), len(keys)]):
+        yield int(keys[first]), slice(first, end)
 
 
 def _by_epoch(
@@ -29,9 +38,8 @@ def _by_epoch(
         values += offset
         passed = values // length
         values -= passed * length
-        borders = np.flatnonzero(passed[1:] != passed[:-1]) + 1
-        for first, end in pairwise([0, *borders.tolist(), len(values)]):
-            yield reader_after(int(passed[first])), values[first:end]
+        for epochs, stretch in equal_stretches(passed):
+            yield reader_after(epochs), values[stretch]
 
     return stretches
 
@@ -55,8 +63,20 @@ def batch_stream(open_epoch: Callable[[int], BatchReader], length: int, start: i
     return read
 
 
+def batch_sizes(batches: Batches) -> Ints:
+    _, offsets = batches
+    return np.full(len(offsets) - 1, offsets.step, np.int64) if isinstance(offsets, range) else np.diff(offsets)
+
+
 def join_batches(parts: list[Batches]) -> Batches:
     if len(parts) == 1:
         return parts[0]
-    sizes = np.concatenate([np.diff(offsets) for _, offsets in parts])
+    sizes = np.concatenate(list(map(batch_sizes, parts)))
     return np.concatenate([indices for indices, _ in parts]), offsets_of(sizes)
+
+
+def take_batches(indices: Ints, offsets: Ints, numbers: Ints) -> Batches:
+    """A copy of the batches with these numbers, which are overwritten."""
+    taken, cuts = spell_out(offsets[:-1], offsets[1:], numbers)
+    gather(indices, taken)
+    return taken, cuts

@@ -15,6 +15,7 @@ from .words import Ints, Matrix, count_bits, i64, lowest_bit, shift_right, u64
 
 _PURPOSE = purpose("mixing")
 _RUN_BITS = 6  # A run is 64 positions, so a set of them is one word.
+RUN = 1 << _RUN_BITS
 _TILE = 1024
 
 
@@ -83,8 +84,7 @@ def _descend(weights: Ints, carries: Ints, run_keys: Ints, wanted: Ints, visits:
 
 
 @kernel
-def _assign(weights: Ints, carries: Ints, length: int, key: int, values: Ints, sources: Ints) -> None:
-    """Write each position's source, and replace the position with its number within that source."""
+def _assign_tile(weights: Ints, carries: Ints, length: int, key: int, values: Ints, sources: Ints) -> None:
     work = np.empty((3, len(values)), np.int64)
     run_keys, wanted, starts = work[0], work[1], work[2]
     visits = np.empty((len(values) + 1, 4), np.int64)
@@ -122,20 +122,22 @@ def _assign(weights: Ints, carries: Ints, length: int, key: int, values: Ints, s
 
 
 @kernel
-def route(weights: Ints, carries: Ints, length: int, seed: int, epoch: int, values: Ints) -> tuple[Ints, ...]:
-    """Sort positions by source: their places in `values`, their numbers within the source, and
-    the sources that occur, with their offsets.
+def assign(weights: Ints, carries: Ints, length: int, seed: int, epoch: int, values: Ints, sources: Ints) -> None:
+    """Write each position's source, and replace the position with its number within that source.
 
-    `carries` holds the remainder of each node's division at the epoch's start. A source's numbers count
-    from there, in the order of the epoch.
+    `carries` holds the remainder of each node's division at position 0. A source's numbers count from there.
     """
     key = derive_key(i64(_PURPOSE), seed, epoch)
-    sources = np.empty(len(values), np.int64)
     for start in range(0, len(values), _TILE):
-        _assign(weights, carries, length, key, values[start : start + _TILE], sources[start:])
+        _assign_tile(weights, carries, length, key, values[start : start + _TILE], sources[start:])
+
+
+@kernel
+def sort_by_source(sources: Ints, source_count: int, values: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The places of the values by source, the values in that order, and the sources that occur, with offsets."""
     places = np.empty(len(values), np.int64)
     numbers = np.empty(len(values), np.int64)
-    present, offsets = counting_sort(sources, i64(0), len(weights) // 2, places)
+    present, offsets = counting_sort(sources, i64(0), source_count, places)
     for i in range(len(values)):
         numbers[i] = values[u64(places[i])]
     return places, numbers, present, offsets

@@ -1,7 +1,10 @@
-"""The positions of an epoch that fall to one rank."""
+"""Arithmetic on the positions of an epoch."""
 
+import numpy as np
+
+from .divide import NARROW, quotient
 from .jit import kernel
-from .words import Ints
+from .words import Ints, u64
 
 
 @kernel
@@ -22,3 +25,25 @@ def fill_runs(first: int, stride: int, run: int, skip: int, out: Ints) -> None:
         start = start + stride
         offset = 0
         done = done + len(part)
+
+
+@kernel
+def alternate_parts(run: int, parts: int, part_length: int, values: Ints) -> None:
+    """Run j of `run` positions comes from part j mod `parts`. Positions after the parts stay."""
+    end = parts * part_length
+    for i in range(len(values)):
+        if values[i] < end:
+            number = quotient(values[i], run, end < NARROW)
+            turn = quotient(number, parts, end < NARROW)
+            part = number - turn * parts
+            values[i] += part * part_length + (turn - number) * run
+
+
+@kernel
+def spread_runs(numbers: Ints, run: int) -> Ints:
+    """The positions of the runs with these numbers, where each run has `run` positions."""
+    positions = np.empty(len(numbers) * run, np.int64)
+    for i in range(len(numbers)):
+        for slot in range(run):
+            positions[u64(i * run + slot)] = numbers[i] * run + slot
+    return positions

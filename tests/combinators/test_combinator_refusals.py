@@ -20,7 +20,6 @@ WRONG_VALUES = [
     (lambda: ig.schedule([FOUR, ig.uniform(5, num_samples=4)]), "one dataset"),
 ]
 WRONG_KINDS = [
-    (lambda: ig.mix([FOUR.batch(2)]), "mix first"),
     (lambda: ig.mix(FOUR), "list of plans"),
     (lambda: ig.schedule([FOUR, FOUR.batch(1)]), "all flat or all batched"),
 ]

@@ -24,7 +24,7 @@ def test_every_run_ends_close_to_the_shares(weights, length, seed):
 
 @given(st.lists(flat_plans(1), min_size=1, max_size=4), st.integers(1, 200), st.integers(0, 2**63 - 1))
 def test_each_source_runs_through_its_own_epochs_in_order(sources, length, seed):
-    mixed, base = stream(ig.mix(sources, range(1, len(sources) + 1), num_samples=length), 3, seed), 0
+    mixed, base = stream(ig.mix(sources, range(1, len(sources) + 1), num_samples=length, check=False), 3, seed), 0
     for number, source in enumerate(sources):
         taken = mixed[(mixed >= base) & (mixed < base + source.dataset_size)] - base
         own = stream(source, len(taken) // len(source) + 1, derive_key(purpose("mix"), seed, number) % 2**64)

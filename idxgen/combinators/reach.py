@@ -1,0 +1,99 @@
+"""Finding the compositions that would miss part of their data.
+
+A shuffled plan puts every row early sooner or later. An unshuffled one does not, so it loses rows if its epochs
+are cut short, or if it is started again and again.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from ..core.description import Feed
+from ..core.plan import Plan
+
+_MOST_INSPECTED = 2**20  # A longer plan is judged by its parts, or by its sizes.
+_PATIENCE = 32  # Rows that take so many times the epochs that they need count as never reached.
+
+
+def _is_inspected(plan: Plan) -> bool:
+    return not plan.needs_seed and not plan.needs_epoch and len(plan) <= _MOST_INSPECTED
+
+
+def _chained(inner: Callable[[int], int], outer: Callable[[int], int]) -> Callable[[int], int]:
+    return lambda index: outer(inner(index))
+
+
+def unshuffled_feeds(plan: Plan) -> Iterator[Feed]:
+    """How an epoch draws on the unshuffled plans in this one, at any depth."""
+    if len(plan) == 0:
+        return
+    if plan.description.parts and not _is_inspected(plan):
+        for part, units, to_row in plan.feeds():
+            for inner in unshuffled_feeds(part):
+                yield Feed(inner.part, inner.units * units / len(part), _chained(inner.to_row, to_row))
+    elif not plan.needs_seed:
+        yield Feed(plan, Fraction(len(plan)))
+
+
+def _lap(source: Plan) -> int:
+    """After how many units an unshuffled plan repeats. One whose epochs differ goes round and round its rows."""
+    return source.index_bound if source.needs_epoch else len(source)
+
+
+def _survives_cut(source: Plan, period: Fraction, width: int) -> bool:
+    """Whether the first `width` of every `period` positions of its endless stream hold all of the source's rows."""
+    lap = _lap(source)
+    epochs = _PATIENCE * math.ceil(lap / width)
+    starts = (period / lap).limit_denominator(epochs).denominator  # Epochs begin at so many evenly spaced places.
+    if starts * width >= lap:
+        return True
+    if not _is_inspected(source):
+        return starts * width >= source.index_bound
+    rows = source.indices()
+    is_read = np.arange(lap) * starts % lap < width * starts
+    return bool(np.isin(rows[~is_read], rows[is_read]).all())
+
+
+def find_cut_source(plan: Plan, share: Fraction) -> Plan | None:
+    """An unshuffled plan in this one that loses rows if only the first `share` of each epoch is read."""
+    for source, units, _ in unshuffled_feeds(plan):
+        if not _survives_cut(source, units, math.ceil(units * share)):
+            return source
+    return None
+
+
+def is_unfinished(feed: Feed, epochs: int) -> bool:
+    """Whether so many epochs stop short of an unshuffled plan's end."""
+    return math.ceil(feed.units * epochs) < _lap(feed.part)
+
+
+def find_restarted_source(stages: Iterable[tuple[Plan, int]]) -> Plan | None:
+    """An unshuffled plan that several stages begin and none finishes. Each stage comes with its number of epochs.
+
+    Sources are told apart by their first row, since two stages may wrap the same data differently.
+    """
+    sources: dict[int, Plan] = {}
+    beginnings: Counter[int] = Counter()
+    finished: set[int] = set()
+    for stage, epochs in stages:
+        feeds = [(_first_row(feed), feed) for feed in unshuffled_feeds(stage)]
+        sources.update((row, feed.part) for row, feed in feeds)
+        beginnings.update({row for row, _ in feeds})
+        finished.update(row for row, feed in feeds if not is_unfinished(feed, epochs))
+    return next((sources[row] for row, count in beginnings.items() if count > 1 and row not in finished), None)
+
+
+def _first_row(feed: Feed) -> int:
+    first_unit = feed.part.shard(epoch=0)[0]
+    return feed.to_row(int(np.ravel(first_unit)[0]))
+
+
+def is_mistimed(source: Plan, per_unit: Fraction, length: int, rounding: int = 1) -> bool:
+    """Whether a schedule in the source would switch at other epochs than those of the plan that draws on it.
+
+    That plan takes `per_unit` of the source for each of its `length` units, and rounds its length to `rounding`.
+    """
+    return source.switches and abs(len(source) / per_unit - length) >= rounding

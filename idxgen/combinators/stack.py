@@ -1,0 +1,115 @@
+"""Batches with a set number of indices from each of several flat plans."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from functools import partial
+from itertools import accumulate, chain
+from operator import add
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ..core.description import Feed
+from ..core.plan import BatchPlan, FlatPlan
+from ..core.shard import Batches, BatchReader, equal_batches
+from ..fingerprint import Identity
+from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
+from ..inputs.columns import check_same_length, read_integers
+from ..kernels.keys import derive_key, purpose
+from ..kernels.positions import spread_runs
+from ..kernels.words import Ints
+from .parts import check_not_empty, check_plans, choose_length, chunk_for, place_sources
+from .reach import is_mistimed
+
+_PURPOSE = purpose("stack")
+
+
+class _Layer(NamedTuple):
+    """A source, which fills `size` slots of each batch from `slot` on. Its dataset begins at row `base`."""
+
+    number: int
+    plan: FlatPlan
+    size: int
+    slot: int
+    base: int
+
+
+class _Stack(BatchPlan):
+    def __init__(self, plans: list[FlatPlan], counts: list[int], length: int, concatenated: bool) -> None:
+        description, bases = place_sources("stack", length, plans, concatenated)
+        *slots, batch_size = accumulate(counts, initial=0)
+        layers = map(_Layer, range(len(plans)), plans, counts, slots, bases.tolist())
+        self._layers = [layer for layer in layers if layer.size]
+        description = description._replace(
+            needs_seed=any(layer.plan.needs_seed for layer in self._layers),
+            needs_epoch=any(layer.plan.needs_epoch or length * layer.size % len(layer.plan) for layer in self._layers),
+            batch_size=batch_size,
+            chunk=chunk_for(len(self._layers)),
+        )
+        super().__init__(description)
+
+    def identity(self) -> Identity:
+        layers: Iterable[Identity] = self._layers
+        return "stack", *chain.from_iterable(layers), len(self)
+
+    def mixing(self, drawn: int) -> Identity:
+        return tuple(chain.from_iterable(layer.plan.mixing(drawn * layer.size) for layer in self._layers))
+
+    def feeds(self) -> Iterator[Feed]:
+        for layer in self._layers:
+            yield Feed(layer.plan, Fraction(len(self) * layer.size), partial(add, layer.base))
+
+    def open(self, seed: int, epoch: int) -> BatchReader:
+        batch_size = self.description.batch_size
+        streams = [
+            layer.plan.open_stream(derive_key(_PURPOSE, seed, layer.number), epoch * len(self) * layer.size)
+            for layer in self._layers
+        ]
+
+        def read(numbers: Ints) -> Batches:
+            batches = np.empty((len(numbers), batch_size), np.int64)
+            for layer, stream in zip(self._layers, streams, strict=True):
+                values = spread_runs(numbers, layer.size)
+                stream(values)
+                values += layer.base
+                batches[:, layer.slot : layer.slot + layer.size] = values.reshape(-1, layer.size)
+            return equal_batches(batches.reshape(-1), batch_size)
+
+        return read
+
+
+def stack(
+    plans: Any, counts: Any, *, num_batches: int | Literal["first", "all"] = "all", concatenated: bool = True
+) -> BatchPlan:
+    """Batches that hold exactly `counts[s]` indices of flat plan s, in the order of the plans.
+
+    A source that runs out goes on with its own next epoch, and the next epoch of the stack goes on where this
+    one stopped. `num_batches` is a count, "first" for when the first source would run out, or "all" for when
+    the last would. The sources' datasets are laid end to end, or are one and the same if not `concatenated`.
+
+    >>> from idxgen import sequential
+    >>> [batch.tolist() for batch in stack([sequential(2), sequential(6)], [1, 2]).shard(epoch=0)]
+    [[0, 2, 3], [1, 4, 5], [0, 6, 7]]
+    """
+    sources = check_plans(plans)
+    for row, plan in enumerate(sources):
+        if not isinstance(plan, FlatPlan):
+            raise TypeError(
+                f"plans must be flat, got {plan!r} at row {row}. The counts make the batches, so leave out "
+                ".batch(size); to take whole batches from one plan at a time, use mix"
+            )
+    sizes = read_integers(counts, "counts").tolist()
+    check_same_length(len(sources), "plans", len(sizes), "counts")
+    batch_size = integer(sum(sizes), "the sum of counts", 1, MAX_BATCH)
+    check_not_empty(sources, sizes, "counts")
+    used = [(plan, size) for plan, size in zip(sources, sizes, strict=True) if size]
+    length = choose_length(num_batches, "num_batches", (Fraction(len(plan), size) for plan, size in used))
+    epoch_length(length * batch_size)
+    for plan, size in used:
+        if is_mistimed(plan, Fraction(size), length):
+            raise ValueError(
+                f"the schedule in {plan!r} counts its own epochs, but an epoch of the stack takes {length * size} "
+                f"of its indices, so it would switch at the wrong time. Pass num_batches={max(len(plan) // size, 1)}, "
+                "or stack each stage and schedule the stacks"
+            )
+    return _Stack(sources, sizes, length, flag(concatenated, "concatenated"))
