@@ -6,9 +6,12 @@ from .auditing.report import Audit
 from .batching import *  # noqa: F403
 from .combinators.mix import mix
 from .combinators.schedule import schedule
+from .combinators.stack import stack
 from .core.plan import BatchPlan, FlatPlan, Plan
 from .core.shard import Shard
 from .inputs.groups import Groups
+from .own_orders.batches import batches
+from .own_orders.custom import custom
 from .plans.blocks import block_shuffled
 from .plans.classes import balanced, capped, tempered
 from .plans.draws import uniform, weighted
@@ -18,6 +21,7 @@ from .plans.repeats import repeat_factor
 from .plans.round_robin import round_robin
 from .plans.scenes import scenes
 from .tools import *  # noqa: F403
+from .tools.dataset_order import in_dataset_order
 
 __version__ = "0.1.0"
 
@@ -30,10 +34,13 @@ __all__ = [
     "Shard",
     "audit",
     "balanced",
+    "batches",
     "block_shuffled",
     "capped",
+    "custom",
     "cycle",
     "identities",
+    "in_dataset_order",
     "mix",
     "repeat_factor",
     "round_robin",
@@ -41,6 +48,7 @@ __all__ = [
     "schedule",
     "sequential",
     "shuffled",
+    "stack",
     "tempered",
     "uniform",
     "weighted",

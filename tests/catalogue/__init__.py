@@ -2,11 +2,12 @@
 
 from . import batch_rules, combinators, options, released
 from .columns import epochs, label_columns, noise, seeds
-from .composed import batch_plans, flat_plans
-from .reading import joined, listed, stream
+from .composed import any_plans, batch_plans, flat_plans
+from .reading import joined, listed, stream, unit_stream
 
 __all__ = [
     "SMALL",
+    "any_plans",
     "batch_plans",
     "epochs",
     "flat_plans",
@@ -17,6 +18,7 @@ __all__ = [
     "plans",
     "seeds",
     "stream",
+    "unit_stream",
 ]
 
 

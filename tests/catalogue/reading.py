@@ -14,3 +14,8 @@ def joined(units):
 
 def stream(plan, count, seed=0):
     return np.concatenate([plan.indices(seed=seed, epoch=epoch) for epoch in range(count)])
+
+
+def unit_stream(plan, count, seed=0):
+    """The units of the first `count` epochs: ints, or lists of them."""
+    return [unit for epoch in range(count) for unit in listed(plan.shard(seed=seed, epoch=epoch))]

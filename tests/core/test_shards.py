@@ -2,11 +2,14 @@
 
 import pickle
 import random
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
 
 import numpy as np
 import pytest
 import slow
-from catalogue import SMALL, batch_plans, epochs, flat_plans, joined, listed, plans, seeds
+from catalogue import SMALL, any_plans, epochs, joined, listed, plans, seeds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,11 +19,18 @@ from idxgen.combinators.batch import Batched
 TAILS = ("pad", "exact", "drop")
 
 
+def dealt_in_turn(ranks):
+    """The same steps, with the indices of each dealt to the ranks one by one."""
+    steps = [joined(batch for batch in step if batch) for step in zip_longest(*ranks)]
+    return [[step[rank :: len(ranks)] for step in steps if len(step) > rank] for rank in range(len(ranks))]
+
+
 def check_shards(plan, world_size, tail, **when):
     whole = listed(plan.shard(**when))
     assert len(whole) == len(plan) and all(0 <= index < plan.index_bound for index in joined(whole))
     if isinstance(plan, Batched):
-        expected = slow.deal_runs(joined(whole), plan.layout().run, world_size, tail)
+        expected = slow.deal_runs(joined(whole), plan.size, world_size, tail)
+        expected = dealt_in_turn(expected) if plan.interleaved else expected
     else:
         expected = slow.deal_units(whole, world_size, tail)
     real = []
@@ -46,9 +56,39 @@ def test_shards_add_up_to_the_whole(name):
 
 @pytest.mark.filterwarnings("ignore:a batch is shorter")
 @settings(max_examples=5 * settings.default.max_examples)
-@given(flat_plans() | batch_plans(), st.integers(1, 9), st.sampled_from(TAILS), seeds, epochs)
+@given(any_plans(), st.integers(1, 9), st.sampled_from(TAILS), seeds, epochs)
 def test_any_plan_shards_and_stays_in_range(plan, world_size, tail, seed, epoch):
     check_shards(plan, world_size, tail, seed=seed, epoch=epoch)
+
+
+@pytest.mark.filterwarnings("ignore:a batch is shorter")
+@settings(max_examples=3 * settings.default.max_examples)
+@given(any_plans(), st.floats(0, 1), seeds, epochs)
+def test_any_plan_pickles_and_goes_on_from_any_position(plan, share, seed, epoch):
+    whole = listed(plan.shard(seed=seed, epoch=epoch))
+    twin = pickle.loads(pickle.dumps(plan))
+    start = int(share * plan.total_positions)
+    rest = joined(whole)[start:] if isinstance(plan, Batched) else joined(whole[start:])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Batch rules warn of a resume inside a group.
+        assert joined(twin.shard(seed=seed, epoch=epoch, start=start)) == rest
+    assert twin.fingerprint == plan.fingerprint
+    assert max(map(np.size, whole), default=0) <= plan.description.batch_size
+
+
+@pytest.mark.filterwarnings("ignore:a batch is shorter")
+@given(any_plans(), seeds, epochs)
+def test_any_plan_needs_what_it_says(plan, seed, epoch):
+    needed = plan.indices(seed=seed if plan.needs_seed else None, epoch=epoch if plan.needs_epoch else None)
+    assert np.array_equal(needed, plan.indices(seed=seed, epoch=epoch))
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_threads_can_share_a_shard(name):
+    plan = plans(61)[name]()
+    shard = plan.shard(seed=1, epoch=2)
+    with ThreadPoolExecutor(4) as pool:
+        assert listed(pool.map(shard.__getitem__, range(len(shard)))) == listed(SMALL[name].shard(seed=1, epoch=2))
 
 
 @pytest.mark.parametrize("name", SMALL)
@@ -90,6 +130,10 @@ def test_fingerprints_tell_plans_apart():
         lambda column: ig.weighted(column, replacement=False),
         lambda column: ig.bucketed(column, batch_size=2),
         lambda column: ig.sequential(4).over(column),
+        lambda column: ig.batches(column.reshape(2, 2)),
+        lambda column: ig.batches([column]),
+        lambda column: ig.stack([ig.shuffled(5)] * 4, column),
+        lambda column: ig.mix([ig.shuffled(5)] * 4, changes={3: column}),
     ],
 )
 @pytest.mark.parametrize("dtype", [np.int64, np.float64])
@@ -146,6 +190,13 @@ def test_fewer_items_than_ranks():
         ig.balanced([1], per_class=0),
         ig.capped([1], per_class=0),
         ig.round_robin([0, 1], batch_size=4, drop_last=True),
+        ig.sequential(0).repeat(3),
+        ig.sequential(0).repeat_augment(3),
+        ig.shuffled(0).batch(3, parts=2),
+        ig.stack([ig.shuffled(3)], [2], num_batches=0),
+        ig.mix([ig.shuffled(3).batch(2)], num_samples=0, changes={4: [1]}, ranks=2),
+        ig.batches([]),
+        ig.custom(lambda seed, epoch: [], length=0, dataset_size=0, name="nothing"),
     ],
 )
 def test_empty_plans(plan):
@@ -165,6 +216,11 @@ def test_empty_plans(plan):
         ig.block_shuffled(2**62, block_size=2**61 + 1, window=2),
         ig.block_shuffled(2**62, block_size=1000, window=7),
         ig.mix([ig.shuffled(2**61 + 1), ig.uniform(2**61 - 5), ig.sequential(3)]),
+        ig.mix([ig.shuffled(2**61), ig.uniform(2**61)], changes={2**61 + 3: [1, 9], 2**62: [1, 0]}),
+        ig.mix([ig.shuffled(2**61).batch(3), ig.uniform(2**61).batch(2)], ranks=64),
+        ig.stack([ig.shuffled(2**61), ig.balanced([0, 0, 1], per_class=2**59)], [3, 2]),
+        ig.shuffled(2**60).repeat(4),
+        ig.shuffled(2**62).batch(33, parts=7),
         ig.identities([0, 1, 2], p=2, k=2, passes=2**58),
         ig.scenes([0, 0, 1, 1], batch_size=2, num_batches=2**61, frames_per_sequence=2),
     ],

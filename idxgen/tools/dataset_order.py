@@ -1,0 +1,77 @@
+"""From what each rank computed back to the order of the dataset."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.layout import Tail
+from ..core.plan import Plan, check_plan
+from ..core.shard import Shard
+from ..core.stream import join_batches
+from ..inputs.columns import is_column
+from ..kernels.words import Ints
+
+
+def _indices_and_positions(shard: Shard[Any]) -> tuple[Ints, Ints]:
+    """The shard's indices, and the position in the epoch of each, or of its batch."""
+    indices = shard.indices()
+    positions = shard.layout.positions(0, shard.layout.size)
+    if len(positions) == len(indices):
+        return indices, positions
+    _, offsets = join_batches(list(shard.chunks()))
+    return indices, positions.repeat(np.diff(offsets))
+
+
+def _joined(results: list[Any]) -> NDArray[Any]:
+    if all(isinstance(result, list | tuple) for result in results):
+        entries = list(chain.from_iterable(results))
+        try:
+            return np.array(entries)
+        except ValueError:  # Entries of unequal shapes, such as generated tokens.
+            return np.fromiter(entries, object, len(entries))
+    arrays = [np.asarray(result) for result in results]
+    arrays = [array for array in arrays if len(array)] or arrays[:1]  # An empty list has no shape or type to go by.
+    if len({array.shape[1:] for array in arrays}) > 1:
+        raise ValueError(
+            f"results must have one shape after the first axis, got {[array.shape for array in arrays]!r:.200}; "
+            "pad them, or pass each rank's as a list"
+        )
+    return np.concatenate(arrays)
+
+
+def in_dataset_order(
+    plan: Plan, results: Any, *, seed: int | None = None, epoch: int | None = None, tail: Tail | None = None
+) -> NDArray[Any]:
+    """One array by ascending index, without the padding, from one array of results for each rank.
+
+    `results[r]` has an entry for each index that rank r received, in that order. `plan`, `seed`, `epoch` and `tail`
+    are those of the run. Batches are dealt otherwise than single indices, so if a flat plan was read in batches
+    of B, pass `plan.batch(B)`. The results for an index that comes several times keep their order in the epoch.
+
+    >>> from idxgen import sequential
+    >>> in_dataset_order(sequential(5), [["a", "c", "e"], ["b", "d", "a"]], tail="pad").tolist()
+    ['a', 'b', 'c', 'd', 'e']
+    """
+    check_plan(plan)
+    if not isinstance(results, Sequence) and not hasattr(results, "__array__"):
+        raise TypeError(f"results must be a list with an array for each rank, got {results!r:.80}")
+    by_rank = list(results)
+    if not by_rank or not all(is_column(result) and not isinstance(result, str) for result in by_rank):
+        raise TypeError(f"results must hold an array for each rank, got {results!r:.80}; for one rank, pass [results]")
+    keys = []
+    for rank, result in enumerate(by_rank):
+        shard = plan.shard(seed=seed, epoch=epoch, rank=rank, world_size=len(by_rank), tail=tail)
+        indices, positions = _indices_and_positions(shard)
+        if len(result) != len(indices):
+            raise ValueError(
+                f"results must have an entry for each of the {len(indices)} indices of rank {rank} of {len(by_rank)}, "
+                f"got {len(result)}. Join each rank's batches into one array, and pass the run's tail and its plan, "
+                "with .batch(B) if it was read in batches"
+            )
+        keys.append((indices, positions, shard.padding()))
+    indices, positions, padding = map(np.concatenate, zip(*keys, strict=True))
+    order = np.lexsort((positions, indices))
+    return _joined(by_rank)[order[~padding[order]]]
