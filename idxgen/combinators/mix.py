@@ -75,14 +75,15 @@ class _Mix(Plan):
         first = self._mixture.phases[0]
         rates = first.rates()
         carries_over = any(len(self) * share != len(self._plans[number]) * total for number, share, total in rates)
-        return (first.numbers, first.tree, len(self), self._ranks) if carries_over else ()
+        return (digest_of((first.numbers, first.tree, len(self), self._ranks)),) if carries_over else ()
 
     def mixing(self, drawn: int) -> Identity:
         positions = divide_up(drawn, self._ranks)
-        change_count = self._mixture.last_phase(positions)
-        changes = self._history[change_count - 1 : change_count] if change_count else []
-        counts = zip(self._plans, self._mixture.most_counts(positions), strict=True)
-        inner = (plan.mixing(count * self._ranks) for plan, count in counts if count)
+        phase = self._mixture.last_phase(positions)
+        changes = [self._history[phase - 1]] if phase else []
+        counts = self._mixture.most_counts(positions)
+        begun = np.union1d(self._mixture.phases[0].numbers, np.flatnonzero(counts)).tolist()
+        inner = (self._plans[number].mixing(counts[number] * self._ranks) for number in begun)
         return *self._first_weights, *changes, *chain.from_iterable(inner)
 
     def feeds(self) -> Iterator[Feed]:
