@@ -5,18 +5,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.plan import BatchPlan
+from ..arithmetic import divide_up
+from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import BatchReader
 from ..fingerprint import Identity
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.containers import Column
 from ..kernels.buckets import bucket_batches, cut_batches, cut_pools
+from ..kernels.copies import cut_window, trade_entries
 from ..kernels.lookup import build_guide
-from ..kernels.words import ABSENT
+from ..kernels.words import ABSENT, Floats, Ints
+from .batcher import NO_BATCHES, LengthBatcher, Ragged
 from .fixed import FixedRule
 from .lengths import read_lengths, sort_lengths
 from .order import BatchOrder, turn_of
 from .rule import Cost, read_ranks
+from .scanned import scanned
+from .sources import check_source
 
 
 class _Limits(NamedTuple):
@@ -29,12 +34,17 @@ class _Limits(NamedTuple):
     def most(self) -> int:
         return self.batch_size or MAX_LENGTH
 
+    @property
+    def by_size_alone(self) -> bool:
+        return self.budget == np.inf and self.multiple_of == 1
+
     def advice(self) -> str | None:
         """What to do for full batches, if a size was asked for."""
         if self.batch_size is None:
             return None
-        alone = self.budget == np.inf and self.multiple_of == 1
-        return "pass drop_last=True to bucketed" + ("" if alone else ", without max_tokens and multiple_of")
+        return "pass drop_last=True to bucketed" + (
+            "" if self.by_size_alone else ", without max_tokens and multiple_of"
+        )
 
 
 def _pool_size(batches: int) -> int:
@@ -83,11 +93,47 @@ class _Bucketed(FixedRule):
         return lambda positions: read(self._order.look_up(seed, epoch, positions))
 
 
+class _Bucketer(LengthBatcher):
+    """By size alone, the draws beyond a window's last full batch wait for the next window."""
+
+    def __init__(self, column: Column, limits: _Limits, cost: Cost, draws: int) -> None:
+        super().__init__(column)
+        self._limits = limits
+        self.settings = "bucketed", limits.most, limits.budget, limits.multiple_of, limits.drop_last, cost.ranks
+        self.most = limits.most if limits.drop_last else min(limits.most, draws)
+        self.cost = cost
+        self.drop_last = limits.drop_last
+        self.most_waiting = self.most if limits.by_size_alone else 0
+        self.all_full = limits.drop_last or (limits.by_size_alone and draws % limits.most == 0)
+        self.short_batches = None if self.all_full else limits.advice()
+
+    def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
+        ready = len(draws) - len(draws) % self.most if self._limits.by_size_alone and not flush else len(draws)
+        return super().form(draws[:ready], key, flush)[0] if ready else NO_BATCHES, draws[ready:]
+
+    def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:
+        entries = np.empty(copies.sum(), np.int64)
+        offsets = cut_window(lengths, copies, self.most, self._limits.budget, self._limits.multiple_of, entries)
+        trade_entries(lengths, copies, offsets, self._limits.budget, _pool_size(len(offsets) - 1), key, entries)
+        return entries, offsets
+
+    def by_cost(self, batches: Ragged) -> Ints:
+        rows, offsets = batches
+        return np.lexsort((np.diff(offsets), np.maximum.reduceat(self.lengths_of(rows), offsets[:-1])))
+
+    def exact_batches(self, draws: int) -> int | None:
+        if not self._limits.by_size_alone:
+            return None
+        return draws // self.most if self.drop_last else divide_up(draws, self.most)
+
+
 def bucketed(
     lengths: Any,
     *,
     batch_size: int | None = None,
     max_tokens: Any = None,
+    source: FlatPlan | None = None,
+    num_batches: int | None = None,
     ranks: int = 1,
     multiple_of: int = 1,
     drop_last: bool = False,
@@ -101,6 +147,7 @@ def bucketed(
 
     With `ranks`, that many consecutive batches cost about the same. `multiple_of` rounds batch sizes down
     wherever that many items fit and are left. `drop_last` gives only full batches, and needs `batch_size` alone.
+    With `source`, a flat plan over the same rows, the batches hold its draws, and `num_batches` can set the length.
 
     >>> plan = bucketed([8, 1, 8, 1, 8, 1], max_tokens=8, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
@@ -116,4 +163,9 @@ def bucketed(
             f"drop_last needs batch_size alone, got max_tokens={max_tokens} and multiple_of={multiple_of}. Under a "
             "budget, batch sizes differ anyway: leave drop_last out"
         )
-    return _Bucketed(column, limits, Cost(budget=budget, ranks=read_ranks(ranks)), flag(shuffle, "shuffle"))
+    cost = Cost(budget=budget if size is None else np.inf, ranks=read_ranks(ranks))
+    shuffle = flag(shuffle, "shuffle")
+    source = check_source(source, num_batches, len(column), "lengths")
+    if source is None:
+        return _Bucketed(column, limits, cost, shuffle)
+    return scanned(_Bucketer(column, limits, cost, len(source)), source, num_batches, shuffle)

@@ -6,12 +6,19 @@ from typing import Any
 import numpy as np
 
 from ..arithmetic import offsets_of
-from ..core.plan import BatchPlan
+from ..core.plan import BatchPlan, FlatPlan
+from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
 from ..inputs.groups import Groups, as_groups
-from ..kernels.words import Ints
+from ..kernels.copies import count_copies, deal_copies
+from ..kernels.lookup import gather
+from ..kernels.ragged import spell_out
+from ..kernels.words import Floats, Ints
+from .batcher import Batcher, Ragged, select
 from .fixed import Slots
 from .order import BatchOrder
+from .scanned import scanned
+from .sources import check_source
 
 _ADVICE = "pass drop_last=True to grouped"
 
@@ -30,29 +37,88 @@ def _batch_sizes(batch_size: Any, groups: Groups) -> Ints:
     return np.array(sizes, np.int64)
 
 
+def _spans(offsets: Ints, sizes: Ints, keep_short: bool) -> tuple[Ints, Ints, Ints]:
+    """Cut keys with these offsets into batches: their starts and ends, and the offsets of each key's batches."""
+    counts, rests = np.divmod(np.diff(offsets), sizes)
+    if keep_short:
+        counts += rests > 0
+    key_offsets = offsets_of(counts)
+    keys = np.arange(len(counts)).repeat(counts)
+    starts = offsets[keys] + (np.arange(len(keys)) - key_offsets[keys]) * sizes[keys]
+    return starts, np.minimum(starts + sizes[keys], offsets[keys + 1]), key_offsets
+
+
 def _group_every_row(groups: Groups, sizes: Ints, drop_last: bool, shuffle: bool) -> BatchPlan:
     offsets, members = groups.tables()
-    counts, rests = np.divmod(groups.sizes, sizes)
-    has_short = not drop_last and rests.any()
-    if has_short:
-        counts += rests > 0
-    keys = np.arange(len(counts)).repeat(counts)
-    earlier = np.arange(len(keys)) - offsets_of(counts)[keys]
-    starts = offsets[keys] + earlier * sizes[keys]
-    ends = np.minimum(starts + sizes[keys], offsets[keys + 1])
+    starts, ends, _ = _spans(offsets, sizes, keep_short=not drop_last)
     identity = "grouped", groups, sizes, drop_last, shuffle
-    order = BatchOrder(len(keys), shuffle)
-    advice = _ADVICE if has_short else None
+    order = BatchOrder(len(starts), shuffle)
+    advice = _ADVICE if not drop_last and (groups.sizes % sizes).any() else None
     return Slots(identity, groups.dataset_size, (offsets, members), (starts, ends), None, order, None, advice)
 
 
+class _Grouper(Batcher):
+    """Batches come in the order in which the draws fill them."""
+
+    def __init__(self, groups: Groups, sizes: Ints, drop_last: bool, draws: int) -> None:
+        self._keys = groups.class_numbers()
+        self._sizes = sizes if drop_last else np.minimum(sizes, draws)
+        self.settings = "grouped", drop_last
+        self.rows = groups.dataset_size
+        self.most = int(self._sizes.max())
+        self.drop_last = drop_last
+        self.most_waiting = sum(self._sizes.tolist())
+        self.all_full = drop_last and bool((sizes == self.most).all())
+        self.short_batches = None if drop_last else _ADVICE
+
+    def column(self, rows: int) -> Identity:
+        present = Groups(self._keys[:rows], ignore=-1 if self._keys[:rows].min() < 0 else ())
+        return present, self._sizes[present.classes]
+
+    def _keys_of(self, draws: Ints) -> Ints:
+        keys = self._keys.take(draws)
+        if keys.min() < 0:
+            raise ValueError(
+                f"source must not draw a row that keys ignores, got row {draws[keys.argmin()]}. Build the source "
+                "from the same Groups, or pass the plain column as keys"
+            )
+        return keys
+
+    def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
+        by_key = Groups(self._keys_of(draws), ignore=())
+        offsets, times = by_key.tables()
+        starts, ends, key_offsets = _spans(offsets, self._sizes[by_key.classes], keep_short=flush)
+        taken, cuts = spell_out(starts, ends, np.arange(len(starts), dtype=np.int64))
+        gather(times, taken)
+        indices = draws.take(taken)
+        rows, copies = count_copies(indices)
+        if len(rows) < len(indices):
+            deal_copies(rows, copies, cuts, key_offsets, indices)
+        in_turn = times[ends - 1].argsort(kind="stable")
+        return select((indices, cuts), in_turn), np.delete(draws, taken)
+
+    def load(self, draws: Ints) -> Floats:
+        return np.bincount(self._keys_of(draws), minlength=len(self._sizes)).astype(np.float64)
+
+    def batches_for(self, load: Floats) -> int:
+        rounded = np.floor if self.drop_last else np.ceil
+        return int(rounded(load / self._sizes).astype(np.int64).sum())
+
+
 def grouped(
-    keys: Any, *, batch_size: int | Mapping[Any, int], drop_last: bool = False, shuffle: bool = True
+    keys: Any,
+    *,
+    batch_size: int | Mapping[Any, int],
+    source: FlatPlan | None = None,
+    num_batches: int | None = None,
+    drop_last: bool = False,
+    shuffle: bool = True,
 ) -> BatchPlan:
     """Every row once, in batches of one key: an aspect ratio, an image size, a task or a dataset.
 
     `batch_size` is a count, or a mapping from key to count. A key has at most one short batch, which `drop_last`
-    leaves out. Keys take turns at random, in proportion. Unshuffled, they ascend.
+    leaves out. Keys take turns at random, in proportion. Unshuffled, they ascend. With `source`, a flat plan over
+    the same rows, the batches hold its draws and come as they fill, and `num_batches` can set the length.
 
     >>> plan = grouped(["b", "a", "b", "a", "a"], batch_size={"a": 2, "b": 4}, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
@@ -60,4 +126,9 @@ def grouped(
     """
     groups = as_groups(keys, "keys", ignore=())
     sizes = _batch_sizes(batch_size, groups)
-    return _group_every_row(groups, sizes, flag(drop_last, "drop_last"), flag(shuffle, "shuffle"))
+    drop_last = flag(drop_last, "drop_last")
+    shuffle = flag(shuffle, "shuffle")
+    source = check_source(source, num_batches, groups.dataset_size, "keys")
+    if source is None:
+        return _group_every_row(groups, sizes, drop_last, shuffle)
+    return scanned(_Grouper(groups, sizes, drop_last, len(source)), source, num_batches, shuffle)

@@ -70,7 +70,8 @@ def sort_lengths(values: Column) -> tuple[Groups, Floats]:
     """The rows grouped by length, and the distinct lengths, ascending."""
     counts = values.astype(np.int64, copy=False)
     if values.dtype.kind != "f" or (counts == values).all():
-        by_length = Groups(counts)
+        by_length = Groups(counts, ignore=())
         return by_length, by_length.classes.astype(np.float64)
-    by_length = Groups((values + 0.0).view(np.int64))  # Non-negative floats sort as their bits do, without -0.0.
+    bits = (values + 0.0).view(np.int64)  # Non-negative floats sort as their bits do, once -0.0 is gone.
+    by_length = Groups(bits, ignore=())
     return by_length, by_length.classes.view(np.float64)

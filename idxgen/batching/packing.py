@@ -34,9 +34,12 @@ class Packing(NamedTuple):
         return counting_sort(self.pack_of, 0, self.packs, items)[1], items
 
     def by_cost(self) -> Ints:
-        """The packs in ascending order of the sum of their squared lengths."""
-        squares: Floats = np.square(self.lengths.astype(np.float64)).repeat(np.diff(self.offsets))
-        return np.bincount(self.pack_of, squares).argsort(kind="stable")
+        return by_squares(self.pack_of, self.lengths.astype(np.float64).repeat(np.diff(self.offsets)))
+
+
+def by_squares(pack_of: Ints, lengths: Floats) -> Ints:
+    """The packs in ascending order of the sum of their squared lengths. `bincount` adds in a fixed order."""
+    return np.bincount(pack_of, np.square(lengths)).argsort(kind="stable")
 
 
 def pack(lengths: Ints, offsets: Ints, capacity: int, most: int, *, sweeps: int = 1, apart: bool = False) -> Packing:
@@ -49,9 +52,13 @@ def loosen(plain: Packing, capacity: int, most: int) -> Packing:
     if plain.packs >= _PACKS_PER_CLASS * len(plain.lengths):
         return plain
     allowed = plain.packs + plain.packs // _PACKS_PER_SPARE
-    widened = _widen(plain, capacity, most, allowed)
-    swept = (pack(widened.lengths, widened.offsets, capacity, most, sweeps=sweeps) for sweeps in _SWEEPS)
-    return next((packing for packing in swept if packing.packs <= allowed), widened)
+    return spread(_widen(plain, capacity, most, allowed), capacity, most, allowed)
+
+
+def spread(plain: Packing, capacity: int, most: int, allowed: int, apart: bool = False) -> Packing:
+    """The same classes, in as many sweeps as fit the `allowed` packs."""
+    swept = (pack(plain.lengths, plain.offsets, capacity, most, sweeps=sweeps, apart=apart) for sweeps in _SWEEPS)
+    return next((packing for packing in swept if packing.packs <= allowed), plain)
 
 
 def _widen(plain: Packing, capacity: int, most: int, allowed: int) -> Packing:

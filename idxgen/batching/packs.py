@@ -4,16 +4,43 @@ from typing import Any
 
 import numpy as np
 
-from ..core.plan import BatchPlan
+from ..arithmetic import offsets_of
+from ..core.plan import BatchPlan, FlatPlan
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.columns import refuse_rows
 from ..inputs.containers import Column
-from ..kernels.words import ABSENT
+from ..kernels.words import ABSENT, Floats, Ints
+from .batcher import LengthBatcher, Ragged
 from .fixed import Slots
 from .lengths import read_lengths, sort_lengths
 from .order import BatchOrder
-from .packing import loosen, pack
+from .packing import by_squares, loosen, pack, spread
 from .rule import Cost, read_ranks
+from .scanned import scanned
+from .sources import check_source
+
+_FEW_DRAWS = 2**16  # In a longer epoch, rows seldom even meet in a window twice.
+
+
+class _Packer(LengthBatcher):
+    def __init__(self, lengths: Column, capacity: int, most: int, cost: Cost, draws: int) -> None:
+        super().__init__(lengths)
+        self._capacity = capacity
+        self._spreads = draws <= _FEW_DRAWS
+        self.settings = "packed", capacity, most, cost.ranks
+        self.most = most
+        self.cost = cost
+
+    def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:
+        packing = pack(lengths.astype(np.int64), offsets_of(copies), self._capacity, self.most, apart=True)
+        if self._spreads:
+            packing = spread(packing, self._capacity, self.most, packing.packs, apart=True)
+        offsets, items = packing.tables()
+        return np.arange(len(copies)).repeat(copies).take(items), offsets
+
+    def by_cost(self, batches: Ragged) -> Ints:
+        rows, offsets = batches
+        return by_squares(np.arange(len(offsets) - 1).repeat(np.diff(offsets)), self.lengths_of(rows))
 
 
 def _pack_every_row(lengths: Column, capacity: int, most: int, cost: Cost, shuffle: bool) -> BatchPlan:
@@ -30,12 +57,20 @@ def _pack_every_row(lengths: Column, capacity: int, most: int, cost: Cost, shuff
 
 
 def packed(
-    lengths: Any, *, capacity: Any, max_items: int | None = None, ranks: int = 1, shuffle: bool = True
+    lengths: Any,
+    *,
+    capacity: Any,
+    max_items: int | None = None,
+    source: FlatPlan | None = None,
+    num_batches: int | None = None,
+    ranks: int = 1,
+    shuffle: bool = True,
 ) -> BatchPlan:
     """Every row once, in packs whose whole lengths sum to at most `capacity`, as full as best-fit decreasing.
 
     A pack holds at most `max_items` rows. Each epoch, rows trade places with others of about their length, and
     the packs are shuffled. With `ranks`, that many consecutive packs have about the same sum of squared lengths.
+    With `source`, a flat plan over the same rows, the packs hold its draws, and `num_batches` can set the length.
 
     >>> plan = packed([7, 3, 6, 4], capacity=10, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
@@ -49,4 +84,8 @@ def packed(
     whole_capacity = integer(limit, "capacity", 1)
     most = MAX_LENGTH if max_items is None else integer(max_items, "max_items", 1)
     cost = Cost(padded=False, budget=whole_capacity, ranks=read_ranks(ranks))
-    return _pack_every_row(column, whole_capacity, most, cost, flag(shuffle, "shuffle"))
+    shuffle = flag(shuffle, "shuffle")
+    source = check_source(source, num_batches, len(column), "lengths")
+    if source is None:
+        return _pack_every_row(column, whole_capacity, most, cost, shuffle)
+    return scanned(_Packer(column, whole_capacity, most, cost, len(source)), source, num_batches, shuffle)

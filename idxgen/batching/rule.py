@@ -15,7 +15,7 @@ class Cost(NamedTuple):
 
     Attributes:
         padded: whether it costs its count times its longest length, and not the sum of its lengths.
-        budget: the most that it may cost.
+        budget: the cost up to which it is filled, or infinity.
         ranks: how many consecutive batches cost about the same.
     """
 

@@ -45,8 +45,8 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
     """Write the pack of each item, and return the number of packs.
 
     Items offsets[c] to offsets[c + 1] have lengths[c], and the lengths ascend. Each sweep places an equal part of
-    the items, longest first. With `apart`, the items of one class go to different packs, unless the packs that
-    hold one have room for all that is left.
+    the items, longest first. With `apart`, a class is placed in one sweep, and its items go to different packs,
+    unless the packs that hold one have room for all that is left.
     """
     packs = np.empty((len(pack_of), 3), np.int64)
     waiting = [(i64(1), i64(_NONE))]  # Nothing fits this entry, so the heap is never empty.
@@ -64,7 +64,9 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
         for group in range(len(lengths) - 1, -1, -1):
             length = lengths[group]
             share = offsets[group + 1] - offsets[group]
-            if sweeps > 1:
+            if apart and sweeps > 1:
+                share = share if group % sweeps == sweep else 0
+            elif sweeps > 1:
                 share = (offsets[group + 1] + sweep) // sweeps - (offsets[group] + sweep) // sweeps
             room_held = 0.0
             for left in range(share, 0, -1):

@@ -1,0 +1,125 @@
+"""How a rule turns one window of a source's draws into batches."""
+
+from abc import ABC, abstractmethod
+from typing import TypeAlias
+
+import numpy as np
+
+from ..core.stream import take_batches
+from ..fingerprint import Identity
+from ..inputs.containers import Column
+from ..inputs.groups import Groups
+from ..kernels.copies import count_copies
+from ..kernels.permute import permute
+from ..kernels.words import ABSENT, Floats, Ints
+from .lengths import sort_lengths
+from .order import BatchOrder
+from .rule import Cost
+
+# Batches end to end, and their offsets.
+Ragged: TypeAlias = tuple[Ints, Ints]
+NO_BATCHES: Ragged = ABSENT, np.zeros(1, np.int64)
+
+_MARKS = 2**20
+
+
+def count_of(batches: Ragged) -> int:
+    return len(batches[1]) - 1
+
+
+def select(batches: Ragged, numbers: Ints) -> Ragged:
+    indices, offsets = take_batches(*batches, numbers)
+    return indices, np.asarray(offsets)
+
+
+class Batcher(ABC):
+    """It keeps nothing from one window to the next, so any number of readers can share it.
+
+    Attributes:
+        settings: the rule's name, and its arguments other than the column.
+        rows: the length of the column.
+        most: the most draws in one batch.
+        cost: None if the rule knows no lengths.
+        drop_last: whether the draws that still wait at the end of an epoch are left out.
+        most_waiting: the most draws that wait for a later window.
+        all_full: whether every batch holds `most` draws.
+        short_batches: as in a description.
+    """
+
+    settings: Identity
+    rows: int
+    most: int
+    cost: Cost | None = None
+    drop_last = False
+    most_waiting = 0
+    all_full = False
+    short_batches: str | None = None
+
+    @abstractmethod
+    def column(self, rows: int) -> Identity:
+        """What the rule was told about the first so many rows."""
+
+    @abstractmethod
+    def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
+        """The batches, of which any first few are a fair choice, and the draws that wait, unless to `flush`."""
+
+    @abstractmethod
+    def load(self, draws: Ints) -> Floats:
+        """Figures that add up over the windows of an epoch. Epochs with equal sums need equally many batches."""
+
+    @abstractmethod
+    def batches_for(self, load: Floats) -> int: ...
+
+    def exact_batches(self, draws: int) -> int | None:
+        """How many batches so many draws make, if it does not matter which they are."""
+        return None
+
+
+class LengthBatcher(Batcher):
+    """A rule that sorts each window by length. The key decides who meets whom, but never how many batches it takes."""
+
+    cost: Cost
+
+    def __init__(self, lengths: Column) -> None:
+        by_length, self._distinct = sort_lengths(lengths)
+        self._places = by_length.class_numbers().astype(np.min_scalar_type(len(self._distinct)))  # Fewer cache misses.
+        self.rows = len(lengths)
+
+    def column(self, rows: int) -> Identity:
+        return (self._distinct[self._places[:rows]] + 0.0,)
+
+    def lengths_of(self, rows: Ints) -> Floats:
+        return self._distinct.take(self._places.take(rows))
+
+    @abstractmethod
+    def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:
+        """Batches of places in `lengths`, which ascend. Each place comes as often as `copies` says."""
+
+    @abstractmethod
+    def by_cost(self, batches: Ragged) -> Ints:
+        """Their numbers, from the cheapest to the dearest."""
+
+    def _sorted(self, draws: Ints, key: int) -> tuple[Ints, Ints]:
+        """The distinct rows by length, then by their copies, then at random; and those copies."""
+        rows, copies = count_copies(draws)
+        order = np.arange(len(rows), dtype=np.int64)
+        permute(order, key, len(rows))
+        ranks = self._places.take(rows).astype(np.int64) * (copies.max() + 1) + copies
+        order = order.take(Groups(ranks.take(order), ignore=()).members)
+        return rows.take(order), copies.take(order)
+
+    def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
+        rows, copies = self._sorted(draws, key)
+        entries, offsets = self.cut(self.lengths_of(rows), copies, key)
+        count = len(offsets) - 1
+        numbers = BatchOrder(count, shuffle=True).look_up(key, 0, np.arange(count, dtype=np.int64))
+        return select((rows.take(entries), offsets), numbers), draws[:0]
+
+    def load(self, draws: Ints) -> Floats:
+        """The number of batches, and a mark of which rows were drawn."""
+        rows, copies = self._sorted(draws, 0)
+        _, offsets = self.cut(self.lengths_of(rows), copies, 0)
+        return np.array([len(offsets) - 1, (draws % _MARKS * (draws % 1021 + 1)).sum() % _MARKS], np.float64)
+
+    def batches_for(self, load: Floats) -> int:
+        return int(np.ceil(load[0]))

@@ -1,0 +1,89 @@
+"""The `source` of a rule: checking it, and finding where it changes its law."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..core.plan import FlatPlan, Plan
+from ..core.shard import FlatReader
+from ..fingerprint import digest_of
+from ..inputs.arguments import MAX_EPOCH, MAX_LENGTH
+from ..kernels.words import Ints
+
+
+def check_source(source: Any, num_batches: Any, rows: int, column: str) -> FlatPlan | None:
+    if source is None:
+        if num_batches is not None:
+            raise TypeError(f"num_batches={num_batches!r:.80} needs a source; pass source=shuffled(len({column}))")
+        return None
+    if not isinstance(source, FlatPlan):
+        raise TypeError(
+            f"source must be a flat plan, such as shuffled(len({column})), got {source!r:.80}. Leave out any "
+            ".batch(size); for an array of indices, pass shuffled(indices)"
+        )
+    if source.dataset_size not in (None, rows) or source.index_bound > rows:
+        raise ValueError(
+            f"source must be for the {rows} rows of {column}, got {source!r} with rows up to {source.index_bound - 1}. "
+            f"Pass {column} for the whole dataset, and map a source that is for some rows onto them with .over(rows)"
+        )
+    if len(source) == 0:
+        raise ValueError(f"source must not be empty, got {source!r}")
+    return source
+
+
+def read_draws(read: FlatReader, start: int, end: int) -> Ints:
+    draws = np.arange(start, end, dtype=np.int64)
+    read(draws)
+    return draws
+
+
+def joined_sources(plan: Plan) -> tuple[Plan, ...]:
+    """The plans whose datasets, laid end to end, are that of this one. Empty if it is no such mixture."""
+    parts = plan.description.parts
+    if len(parts) > 1 and sum(part.index_bound for part in parts) == plan.dataset_size:
+        return parts
+    feeds = list(plan.feeds())
+    keeps_indices = len(feeds) == 1 and feeds[0].to_row is int
+    return joined_sources(feeds[0].part) if keeps_indices else ()
+
+
+def change_positions(source: FlatPlan) -> Iterator[int]:
+    """Where mixtures in the source take new weights, counted over all epochs."""
+    if not source.changes_digest:
+        return
+    end = min(len(source) * (MAX_EPOCH + 1), MAX_LENGTH)
+    last = digest_of(source.mixing(end))
+    drawn = 1
+    while (current := digest_of(source.mixing(drawn))) != last:
+        changed = end
+        while changed - drawn > 1:
+            middle = (drawn + changed) // 2
+            if digest_of(source.mixing(middle)) == current:
+                drawn = middle
+            else:
+                changed = middle
+        yield drawn
+        drawn = changed
+
+
+def _switch_epochs(plan: Plan) -> set[int]:
+    """Every epoch in which a schedule in the plan can switch, and perhaps others."""
+    epochs = {0}
+    if plan.switches:
+        parts = plan.description.parts
+        for number, part in enumerate(parts):
+            if number == 0 or part.digest != parts[number - 1].digest:
+                inner = _switch_epochs(part)
+                epochs |= inner | {number + epoch for epoch in inner}
+    return epochs
+
+
+def phases(source: FlatPlan) -> list[range]:
+    """All epochs, in runs that each follow one law."""
+    starts = _switch_epochs(source)
+    for position in change_positions(source):
+        epoch, offset = divmod(position, len(source))
+        starts |= {epoch, epoch + (offset > 0)}
+    borders = sorted({*starts, MAX_EPOCH + 1})
+    return list(map(range, borders, borders[1:]))
