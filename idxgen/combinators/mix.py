@@ -1,6 +1,6 @@
 """Several plans interleaved in exact proportions."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import cache, cached_property, partial
 from itertools import chain
@@ -12,7 +12,7 @@ import numpy as np
 from ..arithmetic import divide_up, offsets_of
 from ..core.description import CHUNK, Feed
 from ..core.layout import Layout
-from ..core.plan import BatchPlan, FlatPlan, Plan
+from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan
 from ..core.shard import Batches, BatchReader, FlatReader
 from ..core.stream import batch_sizes, join_batches, take_batches
 from ..fingerprint import Identity, digest_of
@@ -204,7 +204,7 @@ def _check_timing(plans: list[Plan], mixture: Mixture, length: int, ranks: int) 
 
 
 def mix(
-    plans: Any,
+    plans: Iterable[AnyPlan],
     weights: Any = None,
     *,
     num_samples: int | Literal["first", "all"] = "first",
@@ -212,7 +212,7 @@ def mix(
     ranks: int = 1,
     concatenated: bool = True,
     check: bool = True,
-) -> Any:
+) -> AnyPlan:
     """Interleave flat plans index by index, or batch plans batch by batch.
 
     Weights default to the plans' lengths. After every 64 positions, each of S sources is within
@@ -246,5 +246,5 @@ def mix(
     mixture = Mixture(shares, _changes(sources, changes, ranks), _groups(length, "num_samples", ranks))
     if flag(check, "check"):
         _check_timing(sources, mixture, length, ranks)
-    kind = _FlatMix if flat else _BatchMix
+    kind: Any = _FlatMix if flat else _BatchMix
     return kind(sources, mixture, length, ranks, flag(concatenated, "concatenated"))

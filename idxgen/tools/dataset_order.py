@@ -1,6 +1,6 @@
 """From what each rank computed back to the order of the dataset."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from ..core.layout import Tail
 from ..core.plan import Plan, check_plan
 from ..core.shard import Shard
-from ..core.stream import join_batches
+from ..core.stream import batch_sizes
 from ..inputs.columns import is_column
 from ..kernels.words import Ints
+from ..own_orders.reading import listed
 
 
 def _indices_and_positions(shard: Shard[Any]) -> tuple[Ints, Ints]:
@@ -21,17 +22,22 @@ def _indices_and_positions(shard: Shard[Any]) -> tuple[Ints, Ints]:
     positions = shard.layout.positions(0, shard.layout.size)
     if len(positions) == len(indices):
         return indices, positions
-    _, offsets = join_batches(list(shard.chunks()))
-    return indices, positions.repeat(np.diff(offsets))
+    return indices, positions.repeat(np.concatenate(list(map(batch_sizes, shard.chunks()))))
+
+
+def _as_array(entries: list[Any]) -> NDArray[Any]:
+    """Text, and entries of unequal shapes such as generated tokens, stay the objects that they are."""
+    if entries and not isinstance(entries[0], str):
+        with suppress(ValueError):
+            array = np.array(entries)
+            if array.dtype.kind not in "US":
+                return array
+    return np.fromiter(entries, object, len(entries))
 
 
 def _joined(results: list[Any]) -> NDArray[Any]:
     if all(isinstance(result, list | tuple) for result in results):
-        entries = list(chain.from_iterable(results))
-        try:
-            return np.array(entries)
-        except ValueError:  # Entries of unequal shapes, such as generated tokens.
-            return np.fromiter(entries, object, len(entries))
+        return _as_array(list(chain.from_iterable(results)))
     arrays = [np.asarray(result) for result in results]
     arrays = [array for array in arrays if len(array)] or arrays[:1]  # An empty list has no shape or type to go by.
     if len({array.shape[1:] for array in arrays}) > 1:
@@ -56,9 +62,7 @@ def in_dataset_order(
     ['a', 'b', 'c', 'd', 'e']
     """
     check_plan(plan)
-    if not isinstance(results, Sequence) and not hasattr(results, "__array__"):
-        raise TypeError(f"results must be a list with an array for each rank, got {results!r:.80}")
-    by_rank = list(results)
+    by_rank = list(listed(results, "results"))
     if not by_rank or not all(is_column(result) and not isinstance(result, str) for result in by_rank):
         raise TypeError(f"results must hold an array for each rank, got {results!r:.80}; for one rank, pass [results]")
     keys = []

@@ -41,6 +41,7 @@ def test_copies_keep_their_order_in_the_epoch(cut, world_size):
 def test_ranks_without_results_and_results_of_unequal_lengths():
     assert ig.in_dataset_order(ig.sequential(2), [np.ones((1, 3), np.int8)] * 2 + [[]]).dtype == np.int8
     assert ig.in_dataset_order(ig.sequential(3), [[[1], [3]], [[2, 2]]]).tolist() == [[1], [2, 2], [3]]
+    assert ig.in_dataset_order(ig.sequential(2), iter([[(1, "a")], [(2, "b")]])).tolist() == [(1, "a"), (2, "b")]
 
 
 def test_advice():
