@@ -13,11 +13,12 @@ from ..kernels.words import Ints
 
 
 def listed(values: Any, name: str, most: int | None = None) -> Any:
-    """An array or range as it is, or a list of the first `most` values of any other ordered iterable."""
+    """An array, list, tuple or range as it is, or a list of the first `most` values of any other ordered iterable."""
     has_order = isinstance(values, Iterable) and not isinstance(values, str | bytes | Set | Mapping)
     if not has_order or getattr(values, "ndim", 1) == 0:
         raise TypeError(f"{name} must be a list, an array or a generator, got {values!r:.80}")
-    return values if hasattr(values, "__array__") or isinstance(values, range) else list(islice(values, most))
+    is_plain = hasattr(values, "__array__") or type(values) in (list, tuple, range)
+    return values if is_plain else list(islice(values, most))
 
 
 def read_indices(values: Any, name: str, dataset_size: int | None) -> Ints:

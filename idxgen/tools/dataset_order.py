@@ -1,5 +1,6 @@
 """From what each rank computed back to the order of the dataset."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -25,7 +26,14 @@ def _indices_and_positions(shard: Shard[Any]) -> tuple[Ints, Ints]:
     return indices, positions.repeat(np.concatenate(list(map(batch_sizes, shard.chunks()))))
 
 
-def _as_array(entries: list[Any]) -> NDArray[Any]:
+def _from_container(result: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(result)
+    except (TypeError, RuntimeError):  # A tensor on a GPU, with a gradient, or of a type that NumPy lacks.
+        return np.array(result.tolist())
+
+
+def _from_entries(entries: list[Any]) -> NDArray[Any]:
     """Text, and entries of unequal shapes such as generated tokens, stay the objects that they are."""
     if entries and not isinstance(entries[0], str):
         with suppress(ValueError):
@@ -37,8 +45,8 @@ def _as_array(entries: list[Any]) -> NDArray[Any]:
 
 def _joined(results: list[Any]) -> NDArray[Any]:
     if all(isinstance(result, list | tuple) for result in results):
-        return _as_array(list(chain.from_iterable(results)))
-    arrays = [np.asarray(result) for result in results]
+        return _from_entries(list(chain.from_iterable(results)))
+    arrays = list(map(_from_container, results))
     arrays = [array for array in arrays if len(array)] or arrays[:1]  # An empty list has no shape or type to go by.
     if len({array.shape[1:] for array in arrays}) > 1:
         raise ValueError(
@@ -46,6 +54,15 @@ def _joined(results: list[Any]) -> NDArray[Any]:
             "pad them, or pass each rank's as a list"
         )
     return np.concatenate(arrays)
+
+
+def _by_rank(results: Any) -> list[Any]:
+    by_rank = list(listed(results, "results"))
+    if any(isinstance(result, Mapping) for result in by_rank):
+        raise TypeError(f"results must hold an array for each rank, got {results!r:.80}; order one key at a time")
+    if not by_rank or not all(is_column(result) and not isinstance(result, str) for result in by_rank):
+        raise TypeError(f"results must hold an array for each rank, got {results!r:.80}; for one rank, pass [results]")
+    return by_rank
 
 
 def in_dataset_order(
@@ -62,9 +79,7 @@ def in_dataset_order(
     ['a', 'b', 'c', 'd', 'e']
     """
     check_plan(plan)
-    by_rank = list(listed(results, "results"))
-    if not by_rank or not all(is_column(result) and not isinstance(result, str) for result in by_rank):
-        raise TypeError(f"results must hold an array for each rank, got {results!r:.80}; for one rank, pass [results]")
+    by_rank = _by_rank(results)
     keys = []
     for rank, result in enumerate(by_rank):
         shard = plan.shard(seed=seed, epoch=epoch, rank=rank, world_size=len(by_rank), tail=tail)

@@ -44,6 +44,12 @@ def test_ranks_without_results_and_results_of_unequal_lengths():
     assert ig.in_dataset_order(ig.sequential(2), iter([[(1, "a")], [(2, "b")]])).tolist() == [(1, "a"), (2, "b")]
 
 
+def test_tensors_that_numpy_cannot_read():
+    torch = pytest.importorskip("torch")
+    results = [torch.tensor([0.5, 2], dtype=torch.bfloat16), torch.tensor([1.0], requires_grad=True)]
+    assert ig.in_dataset_order(ig.sequential(3), results).tolist() == [0.5, 1, 2]
+
+
 def test_advice():
     flat = ig.sequential(6)
     batches = [list(flat.batch(2).shard(rank=rank, world_size=2)) for rank in range(2)]
@@ -53,6 +59,10 @@ def test_advice():
     with pytest.raises(TypeError, match=r"pass \[results\]"):
         ig.in_dataset_order(flat, np.arange(6))
     assert ig.in_dataset_order(flat, [np.arange(6)]).tolist() == list(range(6))
+    outputs = [{"loss": [0, 2, 4]}, {"loss": [1, 3, 5]}]
+    with pytest.raises(TypeError, match="one key at a time"):
+        ig.in_dataset_order(flat, outputs)
+    assert ig.in_dataset_order(flat, [output["loss"] for output in outputs]).tolist() == list(range(6))
     tokens = [np.zeros((3, 2)), np.zeros((3, 5))]
     with pytest.raises(ValueError, match="pass each rank's as a list"):
         ig.in_dataset_order(flat, tokens)
