@@ -1,13 +1,9 @@
 """A plan with its indices mapped through a table."""
 
-from collections.abc import Callable, Iterator
-from fractions import Fraction
+from collections.abc import Callable
 from typing import Any
 
-from ..core.description import Feed
-from ..core.layout import Layout
 from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan
-from ..core.shard import Batches, BatchReader, FlatReader
 from ..fingerprint import Identity
 from ..inputs.arguments import integer
 from ..inputs.columns import read_integers
@@ -15,60 +11,27 @@ from ..inputs.items import size_or_indices
 from ..kernels.lookup import gather
 from ..kernels.words import Ints
 from .batch import Batched
+from .indices import MappedIndices
 
 
-class _MappedIndices(Plan):
+class _Over(MappedIndices):
     def __init__(self, inner: Plan, rows: Ints, dataset_size: int | None, highest: int) -> None:
-        name = f"{inner.description.name}.over(...)"
-        description = inner.description._replace(
-            name=name, dataset_size=dataset_size, highest_index=highest, parts=(inner,)
-        )
-        super().__init__(description)
-        self._inner = inner
+        super().__init__(inner, dataset_size, highest)
         self._rows = rows
 
     def identity(self) -> Identity:
         return "over", self._inner, self._rows
 
-    def mixing(self, drawn: int) -> Identity:
-        return self._inner.mixing(drawn)
-
-    def feeds(self) -> Iterator[Feed]:
-        yield Feed(self._inner, Fraction(len(self)), self._rows.item)
-
-    def check_resume(self, position: int, world_size: int) -> None:
-        self._inner.check_resume(position, world_size)
-
-    def open(self, seed: int, epoch: int) -> Any:
-        return self._mapped(self._inner.open(seed, epoch))
-
-    def open_stream(self, seed: int, start: int) -> Any:
-        return self._mapped(self._inner.open_stream(seed, start))
-
-    def _mapped(self, read: Any) -> Any:
-        raise NotImplementedError
+    def _to_rows(self, indices: Ints) -> None:
+        gather(self._rows, indices)
 
 
-class _FlatOver(_MappedIndices, FlatPlan):
-    def _mapped(self, read: FlatReader) -> FlatReader:
-        def read_rows(values: Ints) -> None:
-            read(values)
-            gather(self._rows, values)
-
-        return read_rows
+class _FlatOver(_Over, FlatPlan):
+    pass
 
 
-class _BatchOver(_MappedIndices, BatchPlan):
-    def count_indices(self, layout: Layout) -> int | None:
-        return self._inner.count_indices(layout)
-
-    def _mapped(self, read: BatchReader) -> BatchReader:
-        def read_rows(numbers: Ints) -> Batches:
-            indices, offsets = read(numbers)
-            gather(self._rows, indices)
-            return indices, offsets
-
-        return read_rows
+class _BatchOver(_Over, BatchPlan):
+    pass
 
 
 def _map_indices(plan: Plan, rows: Ints, dataset_size: int | None) -> Any:

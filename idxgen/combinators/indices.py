@@ -1,0 +1,63 @@
+"""A plan that gives other rows for the indices of another."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ..core.description import Feed
+from ..core.layout import Layout
+from ..core.plan import FlatPlan, Plan
+from ..fingerprint import Identity
+from ..kernels.words import Ints
+
+
+class MappedIndices(Plan):
+    """A subclass writes `identity` and `_to_rows`, and is also a `FlatPlan` or `BatchPlan`, as the inner plan is."""
+
+    def __init__(self, inner: Plan, dataset_size: int | None, highest: int) -> None:
+        name = f"{inner.description.name}.over(...)"
+        description = inner.description._replace(
+            name=name, dataset_size=dataset_size, highest_index=highest, parts=(inner,)
+        )
+        super().__init__(description)
+        self._inner = inner
+
+    @abstractmethod
+    def _to_rows(self, indices: Ints) -> None:
+        """Replace indices of the inner plan with those of this one."""
+
+    def _to_row(self, index: int) -> int:
+        indices = np.array([index], np.int64)
+        self._to_rows(indices)
+        return int(indices[0])
+
+    def mixing(self, drawn: int) -> Identity:
+        return self._inner.mixing(drawn)
+
+    def feeds(self) -> Iterator[Feed]:
+        yield Feed(self._inner, Fraction(len(self)), self._to_row)
+
+    def check_resume(self, position: int, world_size: int) -> None:
+        self._inner.check_resume(position, world_size)
+
+    def count_indices(self, layout: Layout) -> Any:
+        return self._inner.count_indices(layout)
+
+    def open(self, seed: int, epoch: int) -> Any:
+        return self._mapped(self._inner.open(seed, epoch))
+
+    def open_stream(self, seed: int, start: int) -> Any:
+        return self._mapped(self._inner.open_stream(seed, start))
+
+    def _mapped(self, read: Any) -> Any:
+        is_flat = isinstance(self, FlatPlan)
+
+        def read_rows(values: Ints) -> Any:
+            batches = read(values)
+            self._to_rows(values if is_flat else batches[0])
+            return batches
+
+        return read_rows
