@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def number(value: Any, name: str, least: float = -math.inf, most: float = math.i
     value = _scalar(value)
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise TypeError(f"{name} must be a number, got {value!r:.80}")
-    if not abs(value) < 1e308:
+    if not abs(value) <= sys.float_info.max:
         raise ValueError(f"{name} must be finite, got {value}")
     if not least <= value <= most:
         raise ValueError(f"{name} must be between {least} and {most}, got {value}")

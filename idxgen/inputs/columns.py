@@ -1,26 +1,44 @@
 """What each kind of column must hold. Each error names the argument, the rule, the value and its row."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..kernels.words import Bools, Floats, Ints
 from .arguments import MAX_LENGTH
-from .containers import Column, for_kernels, read
+from .containers import Column, for_kernels, in_memory, read, with_advice
 
 
-def refuse_rows(bad: Bools, values: Column, name: str, rule: str) -> None:
+def refuse_rows(bad: Bools, values: Column, name: str, rule: str, advice: str | None = None) -> None:
     if bad.any():
         row = int(bad.argmax())
-        raise ValueError(f"{name} must {rule}, got {values[row]} at row {row}")
+        raise ValueError(_sentences(f"{name} must {rule}, got {values[row]} at row {row}", advice))
+
+
+def refuse_missing(missing: Bools, name: str, advice: str | None = None) -> None:
+    if missing.any():
+        message = f"{name} must not have missing values, got None or NaN at row {missing.argmax()}"
+        raise ValueError(_sentences(message, advice))
+
+
+def _sentences(message: str, advice: str | None) -> str:
+    return message if advice is None else f"{message}. {advice}"
 
 
 def read_complete(values: Any, name: str) -> Column:
     """A column with nothing missing."""
     present, missing = read(values, name)
     if missing is not None:
-        raise ValueError(f"{name} must not have missing values, got None or NaN at row {missing.argmax()}")
+        refuse_missing(missing, name)
     return present
+
+
+def read_numbers(values: Any, name: str) -> Column:
+    """A column of numbers or booleans with nothing missing."""
+    values = in_memory(values, name, lambda first: read_numbers(first, name))
+    return as_numbers(read_complete(values, name), name)
 
 
 def check_same_length(size: int, name: str, other_size: int, other_name: str) -> None:
@@ -32,19 +50,27 @@ def as_numbers(array: Column, name: str) -> Column:
     """Numbers or booleans. Integers beyond 64 bits become floats."""
     if array.dtype.kind in "biuf":
         return array
-    if len(array) == 0 or all(type(value) is int and abs(value) < 1e308 for value in array):
-        return np.array(array.tolist(), np.float64)
-    raise TypeError(f"{name} must hold numbers in the range of a float, got {array[:3].tolist()!r:.80}")
+    if len(array) == 0 or all(type(value) is int for value in array):
+        with suppress(OverflowError):
+            return np.array(array.tolist(), np.float64)
+    message = f"{name} must hold numbers in the range of a float, got {array[:3].tolist()!r:.80}"
+    if isinstance(array[0], str) and _is_numeral(array[0]):
+        raise TypeError(f"{message}. For numbers that were read as text, pass map(float, column)")
+    raise TypeError(with_advice(message, name))
 
 
-def check_whole(array: Column, name: str) -> None:
+def _is_numeral(text: str) -> bool:
+    return text.strip().lstrip("-").replace(".", "", 1).isdecimal()
+
+
+def check_whole(array: Column, name: str, advice: str | None = None) -> None:
     if array.dtype.kind == "f":
-        refuse_rows((np.floor(array) != array) | np.isinf(array), array, name, "be whole numbers")
+        refuse_rows((np.floor(array) != array) | np.isinf(array), array, name, "be whole numbers", advice)
 
 
 def read_integers(values: Any, name: str, least: int = 0) -> Ints:
     """A copy of a column of whole numbers from `least` and below 2^62."""
-    array = as_numbers(read_complete(values, name), name)
+    array = read_numbers(values, name)
     if len(array) and array.dtype.kind == "b":
         raise TypeError(f"{name} must hold integers, got booleans. For a mask, pass np.flatnonzero(mask)")
     check_whole(array, name)
@@ -56,7 +82,7 @@ def read_integers(values: Any, name: str, least: int = 0) -> Ints:
 
 def read_non_negative(values: Any, name: str) -> tuple[Floats, float]:
     """A column of finite, non-negative numbers, which may share memory, and the largest of them."""
-    array = for_kernels(as_numbers(read_complete(values, name), name), np.float64)
+    array = for_kernels(read_numbers(values, name), np.float64)
     if len(array) == 0:
         raise ValueError(f"{name} must not be empty")
     largest = float(array.max())
@@ -78,4 +104,5 @@ def rounding_of(floats: Column) -> float:
 
 
 def is_column(value: Any) -> bool:
-    return hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0
+    """Whether an argument that may be a scalar is not. It may have no length, as a generator."""
+    return isinstance(value, Iterator) or (hasattr(value, "__len__") and getattr(value, "ndim", 1) != 0)

@@ -1,8 +1,9 @@
 """Input with several labels per row, read into one compressed form."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping
 from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,10 +11,15 @@ import numpy as np
 from ..arithmetic import offsets_of
 from ..kernels.words import Ints
 from .columns import is_column
+from .containers import Column, in_memory
 from .groups import Groups
+from .ignoring import refuse_marker
+from .libraries import lists_of, unpack
 
 # Row i has the class numbers labels[offsets[i]:offsets[i + 1]]: offsets, labels, and the number of classes.
 LabelSets: TypeAlias = tuple[Ints, Ints, int]
+
+_FOR_LISTS = "Lists of labels go in as label_lists"
 
 
 def _offsets(counts: Any, name: str) -> Ints:
@@ -22,38 +28,92 @@ def _offsets(counts: Any, name: str) -> Ints:
     return offsets_of(counts)
 
 
-def _rows(label_lists: Any) -> list[Any]:
-    if not is_column(label_lists) or isinstance(label_lists, str | bytes | Set | Mapping):
-        raise TypeError(f"label_lists must hold a list of labels for each row, got {label_lists!r:.80}")
-    rows = np.asanyarray(label_lists).tolist() if hasattr(label_lists, "__array__") else list(label_lists)
-    if set(map(type, rows)) <= {list, tuple, set, frozenset}:
-        return rows
+def _check_lists(rows: Any) -> None:
     for row, labels in enumerate(rows):
-        if not is_column(labels) or isinstance(labels, str | bytes | Mapping):
-            raise TypeError(f"label_lists must hold a list of labels for each row, got {labels!r:.80} at row {row}")
-    return [labels.tolist() if hasattr(labels, "tolist") else labels for labels in rows]
+        if not is_column(labels) or isinstance(labels, str | bytes | Mapping | Iterator):
+            advice = "For a single label per row, pass [[label] for label in labels]"
+            if isinstance(labels, str):
+                advice += "; for several in one string, pass [text.split(separator) for text in column]"
+            if labels is None or isinstance(labels, float):
+                advice = "A row without labels is an empty list"
+            raise TypeError(
+                f"label_lists must hold a list of labels for each row, got {labels!r:.80} at row {row}. {advice}"
+            )
 
 
-def read_label_lists(label_lists: Any) -> LabelSets:
-    rows = _rows(label_lists)
-    counts = np.fromiter(map(len, rows), np.int64, len(rows))
+def _flatten(label_lists: Any) -> tuple[Column, Any]:
+    """How many labels each row has, and all of them as one column."""
+    if hasattr(label_lists, "tocoo"):
+        raise TypeError("label_lists must hold a list of labels for each row; pass a sparse matrix as multi_hot=")
+    rows = label_lists if isinstance(label_lists, tuple) else in_memory(label_lists, "label_lists", _check_lists)
+    if lists := lists_of(rows):
+        return lists
+    if hasattr(rows, "__array__"):
+        array = np.asanyarray(rows)
+        if array.ndim == 2:
+            return np.full(len(array), array.shape[1]), array.reshape(-1)
+        rows = np.atleast_1d(array).tolist()
+    kinds = set(map(type, rows))
+    if kinds == {np.ndarray} and len(set(map(attrgetter("dtype", "ndim"), rows))) == rows[0].ndim == 1:
+        return np.fromiter(map(len, rows), np.int64, len(rows)), np.concatenate(rows)  # As pandas holds lists.
+    if not kinds <= {list, tuple, set, frozenset}:
+        _check_lists(rows)
+        rows = [labels.tolist() if hasattr(labels, "tolist") else labels for labels in rows]
+    return np.fromiter(map(len, rows), np.int64, len(rows)), list(chain.from_iterable(rows))
+
+
+def read_label_lists(label_lists: Any, *, ignore: Any = ()) -> LabelSets:
+    """`ignore` is that of `Groups`, and drops single labels, such as padding."""
+    counts, labels = _flatten(label_lists)
     offsets = _offsets(counts, "label_lists")
     if offsets[-1] == 0:
         return offsets, np.empty(0, np.int64), 0
     try:
-        groups = Groups(list(chain.from_iterable(rows)), ignore=(), name="label_lists")
+        groups = Groups(labels, () if ignore is None else ignore, name="label_lists")
     except (TypeError, ValueError) as error:  # It counts labels where the caller counts rows.
         message = re.sub(r"(?<=at row )\d+", lambda at: str(offsets.searchsorted(int(at[0]), "right") - 1), str(error))
-        raise type(error)(message) from None
+        raise type(error)(message.replace("Groups(column, ignore=[None])", "ignore=[None]")) from None
+    if ignore is None:
+        refuse_marker(groups.classes, "label_lists", "ignore={}")
+    numbers = groups.class_numbers()
+    if groups.labelled_size < len(numbers):
+        kept = numbers >= 0
+        return offsets_of(kept.astype(np.int64))[offsets], numbers[kept], groups.class_count
     if counts.min() == counts.max() > 1 and groups.class_count <= 2 and set(groups.classes.tolist()) <= {0, 1}:
         raise ValueError(
-            f"label_lists looks like a 0/1 matrix of shape ({len(rows)}, {counts[0]}); pass that as multi_hot="
+            f"label_lists looks like a 0/1 matrix of shape ({len(counts)}, {counts[0]}); pass that as multi_hot="
         )
-    return offsets, groups.class_numbers(), groups.class_count
+    return offsets, numbers, groups.class_count
+
+
+def _dense_matrix(multi_hot: Any) -> Column:
+    if np.ma.is_masked(multi_hot):
+        raise ValueError("multi_hot must not have missing values, got a masked array. Pass its .filled(0)")
+    rows = list(multi_hot) if isinstance(multi_hot, Iterator) else multi_hot
+    if not hasattr(rows, "columns"):  # A frame of one column is a matrix of one class.
+        rows = unpack(rows)
+    if (lists := lists_of(rows)) and len(rows) and lists[0].min() == lists[0].max():
+        return np.asarray(lists[1]).reshape(len(rows), lists[0][0])
+    try:
+        matrix = np.asarray(rows)
+        if matrix.ndim == 1 and matrix.dtype == object:
+            matrix = np.array(matrix.tolist())
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(f"multi_hot must be a matrix with rows of one length. {_FOR_LISTS}") from error
+    if matrix.ndim != 2:
+        raise ValueError(f"multi_hot must be a matrix of rows by classes, got shape {matrix.shape}")
+    return matrix
+
+
+def _advice_for(value: Any) -> str:
+    """For an entry of `multi_hot` that is neither 0 nor 1."""
+    if isinstance(value, str):
+        return "For numbers that were read as text, pass np.array(matrix, float)"
+    return f"For counts or scores, pass matrix > threshold. {_FOR_LISTS}"
 
 
 def read_multi_hot(multi_hot: Any) -> LabelSets:
-    """From a dense matrix, or a SciPy sparse one."""
+    """From a dense matrix, a SciPy sparse one, or a column of 0/1 lists."""
     if hasattr(multi_hot, "tocoo"):
         entries = multi_hot.tocsr().tocoo()
         shape = entries.shape
@@ -61,20 +121,15 @@ def read_multi_hot(multi_hot: Any) -> LabelSets:
         columns = entries.col
         values = entries.data
     else:
-        if np.ma.is_masked(multi_hot):
-            raise ValueError("multi_hot must not have missing values, got a masked array")
-        try:
-            matrix = np.asarray(multi_hot)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise ValueError(f"multi_hot must be a dense or SciPy matrix that NumPy can read: {error}") from error
-        if matrix.ndim != 2:
-            raise ValueError(f"multi_hot must be a matrix of rows by classes, got shape {matrix.shape}")
+        matrix = _dense_matrix(multi_hot)
         shape = matrix.shape
         places = np.flatnonzero(matrix != 0)
         rows, columns = np.divmod(places, max(shape[1], 1))
         values = matrix[rows, columns]
     present = values == 1
     if (bad := ~present & (values != 0)).any():
-        raise ValueError(f"multi_hot must hold only 0 and 1, got {values[bad.argmax()]} at row {rows[bad.argmax()]}")
+        at = bad.argmax()
+        value = values[at : at + 1].tolist()[0]
+        raise ValueError(f"multi_hot must hold only 0 and 1, got {value!r} at row {rows[at]}. {_advice_for(value)}")
     counts = np.bincount(rows[present], minlength=shape[0])
     return _offsets(counts, "multi_hot"), columns[present].astype(np.int64), int(shape[1])

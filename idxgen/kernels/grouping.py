@@ -17,16 +17,27 @@ def extremes(values: Ints) -> tuple[int, int]:
 
 
 @kernel
-def counting_sort(labels: Ints, lowest: int, span: int, members: Ints) -> tuple[Ints, Ints]:
-    """Fill `members` with the rows in stable label order. Returns the labels present and their offsets."""
-    cursors = np.zeros(span, np.int64)
+def count_labels(labels: Ints, lowest: int, counts: Ints) -> None:
     for row in range(len(labels)):
-        cursors[u64(labels[row] - lowest)] += 1
-    classes = 0
-    for label in range(span):
-        classes += cursors[label] > 0
-    present = np.empty(classes, np.int64)
-    offsets = np.zeros(classes + 1, np.int64)
+        counts[u64(labels[row] - lowest)] += 1
+
+
+@kernel
+def place_rows(labels: Ints, first_row: int, lowest: int, cursors: Ints, members: Ints) -> None:
+    """Write each row where its label's cursor stands, and move that on."""
+    for row in range(len(labels)):
+        slot = u64(labels[row] - lowest)
+        members[u64(cursors[slot])] = first_row + row
+        cursors[slot] += 1
+
+
+@kernel
+def counting_sort(labels: Ints, lowest: int, span: int, members: Ints) -> tuple[Ints, Ints]:
+    """Both steps, for other kernels. Returns the labels present and their offsets in `members`."""
+    cursors = np.zeros(span, np.int64)
+    count_labels(labels, lowest, cursors)
+    present = np.empty(span, np.int64)
+    offsets = np.zeros(span + 1, np.int64)
     classes = 0
     for label in range(span):
         if cursors[label]:
@@ -34,11 +45,8 @@ def counting_sort(labels: Ints, lowest: int, span: int, members: Ints) -> tuple[
             offsets[classes + 1] = offsets[classes] + cursors[label]
             cursors[label] = offsets[classes]
             classes += 1
-    for row in range(len(labels)):
-        slot = u64(labels[row] - lowest)
-        members[u64(cursors[slot])] = row
-        cursors[slot] += 1
-    return present, offsets
+    place_rows(labels, i64(0), lowest, cursors, members)
+    return present[:classes], offsets[: classes + 1]
 
 
 @kernel

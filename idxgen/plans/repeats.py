@@ -53,12 +53,13 @@ def _stretched_offsets(widths: Ints, unit: int) -> Ints:
     return offsets
 
 
-def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: float) -> FlatPlan:
+def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: float, ignore: Any = None) -> FlatPlan:
     """Oversample the items that carry rare labels (Gupta, Dollar and Girshick, 2019).
 
     Give a list of labels per item, or a 0/1 matrix as `multi_hot`. If a fraction f of the items carries an
     item's rarest label, its factor is max(1, sqrt(threshold / f)); without labels it is 1. Each epoch holds
     the item the floor or the ceiling of that many times, shuffled. The length is the factors' sum, rounded up.
+    `ignore` names labels in `label_lists` that do not count, such as padding, as it does for `Groups`.
 
     >>> len(repeat_factor([["rare"]] * 4 + [["common"]] * 96, threshold=0.09))
     102
@@ -66,7 +67,12 @@ def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: 
     if (label_lists is None) == (multi_hot is None):
         raise TypeError("give one of label_lists and multi_hot")
     threshold = number(threshold, "threshold", 0, 1)
-    offsets, labels, classes = read_label_lists(label_lists) if multi_hot is None else read_multi_hot(multi_hot)
+    if multi_hot is None:
+        offsets, labels, classes = read_label_lists(label_lists, ignore=ignore)
+    elif ignore is None:
+        offsets, labels, classes = read_multi_hot(multi_hot)
+    else:
+        raise TypeError("ignore applies to label_lists; leave those columns out of multi_hot instead")
     rarest = np.empty(len(offsets) - 1, np.int64)
     rarest_label_counts(offsets, labels, classes, rarest)
     return _RepeatFactor(rarest, threshold)

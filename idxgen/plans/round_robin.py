@@ -11,8 +11,8 @@ from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
-from ..inputs.columns import read_complete
 from ..inputs.groups import Groups, as_groups
+from ..inputs.labels import read_labels
 from ..kernels.round_robin import interleave_classes
 from ..kernels.words import Ints
 
@@ -38,9 +38,12 @@ def _class_numbers(classes: Any, groups: Groups) -> Ints:
         return np.arange(groups.class_count, dtype=np.int64)
     present = {label: number for number, label in enumerate(groups.classes.tolist())}
     chosen: dict[int, None] = {}
-    for row, label in enumerate(read_complete(classes, "classes").tolist()):
+    for row, label in enumerate(read_labels(classes, "classes")):
         if label not in present:
-            raise ValueError(f"classes must all have items, but no label is {label!r} (row {row})")
+            raise ValueError(
+                f"classes must all have items, but no label is {label!r} (row {row}). "
+                f"The labels start with {list(present)[:5]!r:.80}"
+            )
         if present[label] in chosen:
             raise ValueError(f"classes must be distinct, got {label!r} again at row {row}")
         chosen[present[label]] = None

@@ -14,7 +14,8 @@ from ..fingerprint import Identity
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
 from ..inputs.columns import check_same_length, is_column, read_integers
 from ..inputs.frames import Frames, is_on
-from ..inputs.groups import Groups, as_groups, keep_classes
+from ..inputs.groups import Groups, as_groups
+from ..inputs.sorting import keep_classes
 from ..kernels.scenes import scene_batches
 from ..kernels.words import ABSENT, Bools, Ints
 

@@ -1,0 +1,105 @@
+"""Columns of pandas, polars, Arrow and Hugging Face datasets, taken apart without a Python object per row.
+
+Each function returns None for what it does not apply to. A library is imported only once a value has come from it.
+"""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Not its numbers, which NumPy reads in place, nor its objects, which Arrow would take for bytes.
+_POLARS_FOR_ARROW = {"String", "Binary", "Categorical", "Enum", "List", "Array", "Struct"}
+_PIECE = 2**14
+
+
+def _is(values: Any, library: str, *kinds: str) -> bool:
+    module = sys.modules.get(library)
+    return module is not None and isinstance(values, tuple(getattr(module, kind, ()) for kind in kinds))
+
+
+def _arrow() -> Any:
+    return import_module("pyarrow")
+
+
+def unpack(values: Any) -> Any:
+    """The same column in the form that is quickest to read."""
+    if _is(values, "datasets.arrow_dataset", "Column"):
+        return _hugging_face_column(values)
+    if len(fields := fields_of(values) or []) == 1:
+        return unpack(fields[0])
+    if _is(values, "pandas", "Series", "Index") and not isinstance(values.dtype, np.dtype):
+        values = values.array
+    if _is(values, "pandas.arrays", "DatetimeArray"):
+        return np.asarray(values, values.dtype.base)  # In UTC, if it has a zone.
+    if _is(values, "pandas.arrays", "ArrowExtensionArray"):
+        return _arrow().array(values)
+    return values
+
+
+def _hugging_face_column(column: Any) -> Any:
+    dataset = column.source
+    if isinstance(dataset, type(column)):  # A field of a nested column.
+        return column[:]
+    form = dataset.format["type"]
+    if form == "custom":  # A transform may load whole samples, so they are read one by one.
+        return column
+    if len(column) == 0 or (form not in (None, "numpy") and getattr(column.features, "dtype", "").startswith("float")):
+        return column[:]  # The format decides how floats are rounded.
+    table = dataset.select_columns(column.column_name).with_format("arrow")
+    chunks: list[Any] = []
+    for start in range(0, len(table), _PIECE):
+        piece = table[start : start + _PIECE].column(0)
+        shuffled = piece.num_chunks == len(piece)  # After `shuffle` or `select`, each row is a chunk.
+        chunks += [piece.combine_chunks()] if shuffled else piece.chunks
+    return _arrow().chunked_array(chunks)
+
+
+def _as_arrow(values: Any) -> Any:
+    """A chunked Arrow array that shares the column's memory."""
+    from_polars = _is(values, "polars", "Series") and type(values.dtype).__name__ in _POLARS_FOR_ARROW
+    if _is(values, "pyarrow", "Array") or (from_polars and find_spec("pyarrow")):
+        return _arrow().chunked_array(values if from_polars else [values])
+    return values if _is(values, "pyarrow", "ChunkedArray") else None
+
+
+def fields_of(values: Any) -> list[Any] | None:
+    """The columns of a frame, a table or a column of records."""
+    if isinstance(values, np.ndarray):
+        return [values[name] for name in values.dtype.names] if values.dtype.names else None
+    if _is(values, "pandas", "DataFrame"):
+        return [column for _, column in values.items()]
+    if _is(values, "polars", "DataFrame"):
+        return values.get_columns()
+    if _is(values, "pyarrow", "Table", "RecordBatch"):
+        return values.columns
+    column = _as_arrow(values)
+    return column.flatten() if column is not None and _is(column.type, "pyarrow", "StructType") else None
+
+
+def codes_of(values: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """A categorical or string column as codes, -1 where it is missing, and the dictionary that they index."""
+    if _is(values, "pandas", "Categorical"):
+        return values.codes, np.asarray(values.categories)
+    if (column := _as_arrow(values)) is None:
+        return None
+    pa = _arrow()
+    if str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+        column = column.dictionary_encode()
+    if not pa.types.is_dictionary(column.type) or any(chunk.dictionary.null_count for chunk in column.chunks):
+        return None
+    # Chunks with dictionaries of their own may need wider codes together, and -1 needs signed ones.
+    whole = column.cast(pa.dictionary(pa.int32(), column.type.value_type)).combine_chunks()
+    return np.asarray(whole.indices.fill_null(-1) if whole.null_count else whole.indices), np.asarray(whole.dictionary)
+
+
+def lists_of(values: Any) -> tuple[NDArray[Any], Any] | None:
+    """A column with a list in every row, as the lists' lengths and one column of their entries."""
+    column = _as_arrow(values)
+    if column is None or not _is(column.type, "pyarrow", "ListType", "LargeListType", "FixedSizeListType"):
+        return None
+    compute = import_module("pyarrow.compute")
+    return None if column.null_count else (np.asarray(compute.list_value_length(column)), compute.list_flatten(column))
