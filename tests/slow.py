@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from fractions import Fraction
+from itertools import accumulate
 
 
 def by_class(labels):
@@ -141,7 +142,11 @@ def repeat_factors(label_lists, threshold):
 
 
 def block_shuffled(size, block_size, window, rng):
-    blocks = [list(range(start, min(start + block_size, size))) for start in range(0, size, block_size)]
+    return unequal_blocks([min(block_size, size - start) for start in range(0, size, block_size)], window, rng)
+
+
+def unequal_blocks(sizes, window, rng):
+    blocks = [range(end - size, end) for end, size in zip(accumulate(sizes), sizes, strict=True) if size]
     rng.shuffle(blocks)
     windows = [[row for block in blocks[at : at + window] for row in block] for at in range(0, len(blocks), window)]
     return [row for rows in windows for row in rng.sample(rows, len(rows))]
@@ -154,3 +159,8 @@ def bucket_sizes(lengths, batch_size, max_tokens):
             sizes.append(0)
         sizes[-1] += 1
     return sizes
+
+
+def window_starts(sequences, numbers, gap, size, stride):
+    parts = [part for rows in by_class(sequences).values() for part in segments(rows, numbers, gap)]
+    return sorted(part[at] for part in parts for at in range(0, len(part) - size + 1, stride))

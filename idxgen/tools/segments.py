@@ -14,8 +14,9 @@ def split_segments(
     """The offsets [0, ..., n] of the segments of one ordered sequence.
 
     A frame starts a segment if it follows the last one by more than either limit. A limit of None, 0 or less
-    is off. `max_time_gap` is in the timestamps' unit, or a timedelta. Integer and datetime timestamps compare
-    exactly, and floats allow for their own rounding. None and NaN are missing timestamps, which never split.
+    is off. `max_time_gap` is a timedelta for datetimes, and otherwise a number in the timestamps' unit. Integers
+    and datetimes compare exactly, and floats allow for their own rounding. None and NaN are missing timestamps,
+    which never split.
 
     >>> split_segments(frame_numbers=[0, 1, 2, 10, 11], max_frame_gap=1).tolist()
     [0, 3, 5]
@@ -27,4 +28,4 @@ def split_segments(
     frames.check_length(len(column), "frame_numbers")
     if len(column) == 0:
         return np.zeros(1, np.int64)
-    return frames.segment_offsets(np.arange(len(column)), np.array([0, len(column)]))
+    return frames.segment_offsets(None, np.array([0, len(column)]))

@@ -41,8 +41,25 @@ NANOSECONDS = 1_700_000_000_000_000_000 + np.array([0, 100, 201, 301])
         ({"timestamps": [0, 0, 0], "frame_numbers": [-1, 1, 4], "max_frame_gap": 2}, [0, 2, 3]),
         ({"timestamps": [1, 2, 9], "frame_numbers": [0, 5, 6], "max_frame_gap": 1, "max_time_gap": 1}, [0, 1, 2, 3]),
         ({"frame_numbers": [9, 0, 50], "max_frame_gap": -1}, [0, 3]),
+        ({"frame_numbers": [0, 50], "max_frame_gap": float("inf")}, [0, 2]),
         ({"frame_numbers": [], "max_frame_gap": 1}, [0]),
     ],
 )
 def test_segments(arguments, offsets):
     assert ig.split_segments(**arguments).tolist() == offsets
+
+
+class Autumn(datetime.tzinfo):
+    """The clocks go back from 3:00 to 2:00."""
+
+    def utcoffset(self, moment):
+        return datetime.timedelta(hours=1 if moment.hour >= 3 or moment.fold else 2)
+
+
+def test_zoned_datetimes_go_by_the_instant():
+    zone = Autumn()
+    clock = [(2, 40, 0), (2, 55, 0), (2, 10, 1), (2, 25, 1), (3, 30, 0)]
+    times = [datetime.datetime(2024, 10, 27, hour, minute, tzinfo=zone, fold=fold) for hour, minute, fold in clock]
+    assert ig.split_segments(timestamps=times, max_time_gap=datetime.timedelta(minutes=15)).tolist() == [0, 4, 5]
+    plan = ig.scenes([0] * 5, batch_size=5, num_batches=1, frames_per_sequence=5, consecutive=True, timestamps=times)
+    assert plan.indices(seed=0, epoch=0).tolist() == [0, 1, 2, 3, 4]
