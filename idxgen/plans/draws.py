@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ..combinators.over import on_items
 from ..core.description import Description
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
@@ -16,6 +15,7 @@ from ..inputs.items import sample_count
 from ..kernels.draws import build_alias_table, draw_uniform, draw_weighted, time_race
 from ..kernels.lookup import gather
 from ..kernels.words import Floats, Ints
+from .ranges import on_items
 
 
 class _Uniform(FlatPlan):
@@ -51,7 +51,7 @@ class _Successive(FlatPlan):
         if len(self) > len(self._rows):
             raise ValueError(
                 f"num_samples must be at most the {len(self._rows)} positive weights "
-                f"when drawing without replacement, got {len(self)}"
+                f"when drawing without replacement, got {len(self)}. Leave it out, or pass replacement=True"
             )
         self._fractions, exponents = np.frexp(weights[self._rows])
         self._exponents = exponents.astype(np.int64)

@@ -1,6 +1,6 @@
 """Batches of p identities with k items each, for metric learning and re-identification."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..inputs.columns import check_same_length
 from ..inputs.groups import Groups, as_groups
 from ..kernels.identities import identity_batches
 from ..kernels.words import ABSENT, Ints
+from .covering import CoveringIdentities
 
 
 class _Identities(BatchPlan):
@@ -59,12 +60,22 @@ def _camera_runs(groups: Groups, cameras: Groups) -> tuple[Ints, Ints, Ints]:
     return labelled[pairs.members], pairs.offsets[:-1].repeat(sizes), sizes.repeat(sizes)
 
 
-def identities(labels: Any, *, p: int, k: int, cameras: Any = None, passes: int = 1) -> BatchPlan:
+def identities(
+    labels: Any,
+    *,
+    p: int,
+    k: int,
+    cameras: Any = None,
+    passes: int = 1,
+    cover: Literal["identities", "items"] = "identities",
+) -> BatchPlan:
     """Batches of `p` distinct identities with `k` adjacent items each.
 
     A pass visits every identity, in full batches: the last is topped up from the pass's start. A block uses
     its identity's items as evenly as `k` allows. With `cameras` it is a uniform anchor, then items from other
     cameras than the anchor's (or any others, if there are none), distinct if there are enough.
+
+    With `cover="items"` a pass uses every row: an identity of n rows gets ceil(n / k) blocks, in different batches.
 
     >>> plan = identities([0, 0, 1, 1, 2, 2], p=2, k=2)
     >>> [len(batch) for batch in plan.shard(seed=0, epoch=0)]
@@ -76,5 +87,12 @@ def identities(labels: Any, *, p: int, k: int, cameras: Any = None, passes: int 
     if p > groups.class_count:
         raise ValueError(f"p must be at most the {groups.class_count} identities in labels, got {p}")
     integer(p * k, "p * k", 1, MAX_BATCH)
+    passes = integer(passes, "passes")
+    if cover not in ("identities", "items"):
+        raise ValueError(f'cover must be "identities" or "items", got {cover!r:.80}')
+    if cover == "items":
+        if cameras is not None:
+            raise ValueError('cameras choose the items of a block, so leave them out, or pass cover="identities"')
+        return CoveringIdentities(groups, p, k, passes)
     camera_groups = None if cameras is None else as_groups(cameras, "cameras", ignore=())
-    return _Identities(groups, camera_groups, p, k, integer(passes, "passes"))
+    return _Identities(groups, camera_groups, p, k, passes)

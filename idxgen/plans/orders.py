@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from ..combinators.over import on_items
 from ..core.description import CHUNK, Description
 from ..core.layout import Tail
 from ..core.plan import FlatPlan
@@ -13,6 +12,7 @@ from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.items import sample_count
 from ..kernels.laps import ordered_laps, shuffle_many_laps, shuffle_one_lap
 from ..kernels.words import Ints
+from .ranges import on_items
 
 
 class _Laps(FlatPlan):

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from ..inputs.arguments import MAX_SEED, flag, integer
 from ..inputs.columns import is_column, read_complete
-from ..inputs.items import size_or_indices
+from ..inputs.items import is_index_range, size_or_indices
 from ..kernels.keys import purpose
 from ..plans.draws import uniform
 from ..plans.orders import shuffled
@@ -25,6 +25,8 @@ def capped_choice(items: Any, size: int, *, replace: bool, seed: int, epoch: int
     """
     size = integer(size, "size")
     replace = flag(replace, "replace")
+    if is_index_range(items):
+        return items.start + items.step * capped_choice(len(items), size, replace=replace, seed=seed, epoch=epoch)
     values = read_complete(items, "items") if is_column(items) else None
     if values is None or values.dtype.kind in "biu" or len(values) == 0:
         count, values = size_or_indices(items if values is None else values)

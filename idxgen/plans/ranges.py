@@ -1,0 +1,71 @@
+"""A range as `items`, which is never written out."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..combinators import over
+from ..core.description import Feed
+from ..core.plan import FlatPlan
+from ..core.shard import FlatReader, spans
+from ..fingerprint import Identity
+from ..inputs.items import is_index_range
+from ..kernels.words import Ints
+
+_LONGEST_AS_ARRAY = 2**31
+_PIECE = 2**16
+
+
+class _OnRange(FlatPlan):
+    def __init__(self, inner: FlatPlan, rows: range) -> None:
+        name = f"{inner.description.name}.over(...)"
+        highest = max(rows[0], rows[-1])
+        super().__init__(
+            inner.description._replace(name=name, dataset_size=None, highest_index=highest, parts=(inner,))
+        )
+        self._inner = inner
+        self._rows = rows
+
+    def identity(self) -> Identity:
+        return "over range", self._inner, self._rows.start, self._rows.step
+
+    @cached_property
+    def digest(self) -> str:
+        """That of the same indices as an array, where they could be one, so that either loads the other's states."""
+        if len(self._rows) > _LONGEST_AS_ARRAY:
+            return super().digest
+        digest = hashlib.sha256(f"over;{self._inner.digest};[{len(self._rows)}]".encode())
+        for start, end in spans(len(self._rows), _PIECE):
+            piece = np.arange(start, end, dtype="<i8")
+            self._to_rows(piece)
+            digest.update(piece.data)
+        return digest.hexdigest()[:32]
+
+    def feeds(self) -> Iterator[Feed]:
+        yield Feed(self._inner, Fraction(len(self)), self._rows.__getitem__)
+
+    def open(self, seed: int, epoch: int) -> FlatReader:
+        return self._mapped(self._inner.open(seed, epoch))
+
+    def open_stream(self, seed: int, start: int) -> FlatReader:
+        return self._mapped(self._inner.open_stream(seed, start))
+
+    def _mapped(self, read: FlatReader) -> FlatReader:
+        def read_rows(values: Ints) -> None:
+            read(values)
+            self._to_rows(values)
+
+        return read_rows
+
+    def _to_rows(self, values: Ints) -> None:
+        values *= self._rows.step
+        values += self._rows.start
+
+
+def on_items(items: Any, build: Callable[[int], FlatPlan]) -> FlatPlan:
+    """Build a plan for the number of items, and map it onto them if they are a range or an array."""
+    return _OnRange(build(len(items)), items) if is_index_range(items) else over.on_items(items, build)
