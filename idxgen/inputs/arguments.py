@@ -13,6 +13,10 @@ MAX_EPOCH = 2**32 - 1
 MAX_WORLD_SIZE = 2**31
 MAX_BATCH = 2**24  # For batches that a kernel builds whole.
 _EXACT_FLOATS = 2**53  # A larger float may not be the number that was written.
+_INTEGER_ADVICE = {
+    float: ". For a part of the data, pass round(share * len(dataset)); above 2^53, write an int",
+    str: ". For a number that was read as text, such as YAML's 1e6, pass float(text)",
+}
 
 
 def _scalar(value: Any) -> Any:
@@ -28,7 +32,8 @@ def integer(value: Any, name: str, least: int = 0, most: int = MAX_LENGTH) -> in
     if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT_FLOATS:
         value = int(value)
     if isinstance(value, bool) or not hasattr(value, "__index__") or hasattr(value, "__len__"):
-        raise TypeError(f"{name} must be an integer, got {value!r:.80}")
+        advice = _INTEGER_ADVICE.get(type(value), "")
+        raise TypeError(f"{name} must be an integer, got {value!r:.80}{advice}")
     value = operator.index(value)
     if value < least:
         raise ValueError(f"{name} must be at least {least}, got {value}")

@@ -37,7 +37,7 @@ def read_complete(values: Any, name: str) -> Column:
 
 def read_numbers(values: Any, name: str) -> Column:
     """A column of numbers or booleans with nothing missing."""
-    values = in_memory(values, name, lambda first: read_numbers(first, name))
+    values = in_memory(values, name, lambda first: as_numbers(read(first, name)[0], name))
     return as_numbers(read_complete(values, name), name)
 
 

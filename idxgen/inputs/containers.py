@@ -2,12 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, MappingView, Set, Sized
+from collections.abc import Callable, Iterable, Mapping, MappingView, Set, Sized
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import partial
 from operator import length_hint
 from typing import Any, TypeAlias
 
@@ -28,7 +27,8 @@ _FOR_BATCHES = "for ready-made batches, use idxgen.batches(lists)"
 _ADVICE = {
     "items": f"For a dataset, pass len(dataset); {_FOR_BATCHES}",
     "indices": f"Pass row numbers; {_FOR_BATCHES}",
-    "lengths": "For texts or lists of tokens, pass map(len, rows)",
+    "lengths": "For texts or lists of tokens, pass map(len, rows); for a dataset, the length of each sample",
+    "timestamps": 'Pass numbers or datetimes; for dates as text, pass np.array(column, "datetime64[ns]")',
     "weights": "For a weight per row from labels, pass class_weights(labels)",
 }
 
@@ -47,7 +47,7 @@ def with_advice(message: str, name: str) -> str:
 
 def read(values: Any, name: str) -> Reading:
     """Strings, huge integers and other Python values come as objects. The array may share memory."""
-    values = in_memory(values, name, partial(read, name=name))
+    values = in_memory(values, name, lambda first: _check_plain(first, name))
     if isinstance(values, range) and max(abs(values.start), abs(values.stop), abs(values.step)) <= 2**62:
         return np.arange(len(values), dtype=np.int64) * values.step + values.start, None
     if not hasattr(values, "__array__"):
@@ -71,6 +71,14 @@ def read(values: Any, name: str) -> Reading:
     return array, None
 
 
+def _check_plain(first: list[Any], name: str) -> None:
+    if first and isinstance(first[0], Mapping):
+        raise TypeError(
+            f"{name} must hold one value per row, got {first[0]!r:.80}. For a dataset, pass one column of it"
+        )
+    read(first, name)
+
+
 def in_memory(values: Any, name: str, check_first: Callable[[list[Any]], object]) -> Any:
     """A list, tuple, range or array. Anything lazy is read once, after `check_first` has passed its first row.
 
@@ -83,7 +91,7 @@ def in_memory(values: Any, name: str, check_first: Callable[[list[Any]], object]
         return values[0]  # From np.where(mask).
     if isinstance(values, tuple | range) or hasattr(values, "__array__"):
         return values
-    if getattr(values, "ndim", 1) > 1:
+    if len(getattr(values, "shape", ())) > 1:
         raise _nested(name, f"shape {values.shape}", [])
     if advice := _why_no_column(values):
         raise TypeError(f"{name} must be a list, an array or another ordered column, got {values!r:.80}. {advice}")
@@ -102,12 +110,12 @@ def _why_no_column(values: Any) -> str | None:
     if isinstance(values, str | bytes):
         return "Pass the column itself, not its name"
     if isinstance(values, Mapping):
-        return "Pass its .values() or its .keys()"
+        return "If it has an entry per row, pass its .values(); if one per class, [mapping[label] for label in labels]"
     if isinstance(values, Set) and not isinstance(values, MappingView):
         return "A set's order differs between ranks, so pass sorted(...) of it"
     if isinstance(values, itertools.count | itertools.cycle) or _repeats_for_ever(values):
         return "It never ends, so pass itertools.islice(..., rows) of it"
-    return None if isinstance(values, Sized | Iterator) else "Pass one value for each row"
+    return None if isinstance(values, Sized | Iterable) else "Pass one value for each row"
 
 
 def _repeats_for_ever(values: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..kernels.words import Bools
 from .containers import Column, family_of, is_missing
+from .labels import label_values, plain_label
 
 _MARKERS = (-1, -100)  # What pandas' codes, clusterings and torch's losses use for "none".
 
@@ -39,14 +40,14 @@ def read_ignore(ignore: Any) -> tuple[Sequence[Any], bool]:
     single = (
         isinstance(ignore, str | bytes | Enum) or not isinstance(ignore, Iterable) or getattr(ignore, "ndim", 1) == 0
     )
-    labels = [label.item() if hasattr(label, "item") else label for label in ([ignore] if single else ignore)]
+    labels = list(map(plain_label, [ignore] if single else ignore))
     present = [label for label in labels if not is_missing(label)]
     return tuple(present) if isinstance(ignore, tuple) else present, len(present) < len(labels)
 
 
 def ignored_classes(classes: Column, ignored: Sequence[Any], name: str) -> Bools:
     """Which classes are ignored. A plain label stands for every composite one that holds it."""
-    labels = classes.tolist()
+    labels = label_values(classes)
     parts = labels[0] if isinstance(labels[0], tuple) else ()
     if isinstance(ignored, tuple) and len(ignored) == len(parts) and not isinstance(ignored[0], tuple):
         ignored = [ignored]

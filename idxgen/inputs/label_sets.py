@@ -11,7 +11,7 @@ import numpy as np
 from ..arithmetic import offsets_of
 from ..kernels.words import Ints
 from .columns import is_column
-from .containers import Column, in_memory
+from .containers import Column, in_memory, is_missing
 from .groups import Groups
 from .ignoring import refuse_marker
 from .libraries import lists_of, unpack
@@ -31,21 +31,38 @@ def _offsets(counts: Any, name: str) -> Ints:
 def _check_lists(rows: Any) -> None:
     for row, labels in enumerate(rows):
         if not is_column(labels) or isinstance(labels, str | bytes | Mapping | Iterator):
-            advice = "For a single label per row, pass [[label] for label in labels]"
-            if isinstance(labels, str):
-                advice += "; for several in one string, pass [text.split(separator) for text in column]"
-            if labels is None or isinstance(labels, float):
-                advice = "A row without labels is an empty list"
             raise TypeError(
-                f"label_lists must hold a list of labels for each row, got {labels!r:.80} at row {row}. {advice}"
+                f"label_lists must hold a list of labels for each row, got {labels!r:.80} at row {row}. "
+                f"{_advice_for_row(labels)}"
             )
+
+
+def _advice_for_row(labels: Any) -> str:
+    if is_missing(labels):
+        return "A row without labels is an empty list"
+    single = "For a single label per row, pass [[label] for label in labels]"
+    if not isinstance(labels, str):
+        return single
+    if labels.startswith("["):
+        return "For lists that were saved as text, pass map(ast.literal_eval, column)"
+    return f"{single}; for several in one string, pass [text.split(separator) for text in column]"
+
+
+def _unpack_lists(values: Any) -> Any:
+    """A frame of one column is that column if it holds lists, and otherwise a matrix."""
+    column = unpack(values)
+    if column is values or len(getattr(values, "shape", ())) < 2 or len(column) == 0:
+        return column
+    return column if isinstance(np.asarray(column[:1])[0], list | np.ndarray) else values
 
 
 def _flatten(label_lists: Any) -> tuple[Column, Any]:
     """How many labels each row has, and all of them as one column."""
     if hasattr(label_lists, "tocoo"):
         raise TypeError("label_lists must hold a list of labels for each row; pass a sparse matrix as multi_hot=")
-    rows = label_lists if isinstance(label_lists, tuple) else in_memory(label_lists, "label_lists", _check_lists)
+    rows = _unpack_lists(label_lists)
+    if not isinstance(rows, tuple) and not hasattr(rows, "__array__"):
+        rows = in_memory(rows, "label_lists", _check_lists)
     if lists := lists_of(rows):
         return lists
     if hasattr(rows, "__array__"):
@@ -89,23 +106,23 @@ def read_label_lists(label_lists: Any, *, ignore: Any = ()) -> LabelSets:
 def _dense_matrix(multi_hot: Any) -> Column:
     if np.ma.is_masked(multi_hot):
         raise ValueError("multi_hot must not have missing values, got a masked array. Pass its .filled(0)")
-    rows = list(multi_hot) if isinstance(multi_hot, Iterator) else multi_hot
-    if not hasattr(rows, "columns"):  # A frame of one column is a matrix of one class.
-        rows = unpack(rows)
+    rows = list(multi_hot) if isinstance(multi_hot, Iterator) else _unpack_lists(multi_hot)
     if (lists := lists_of(rows)) and len(rows) and lists[0].min() == lists[0].max():
         return np.asarray(lists[1]).reshape(len(rows), lists[0][0])
     try:
         matrix = np.asarray(rows)
         if matrix.ndim == 1 and matrix.dtype == object:
             matrix = np.array(matrix.tolist())
-    except (TypeError, ValueError, RuntimeError) as error:
+    except ValueError as error:
         raise ValueError(f"multi_hot must be a matrix with rows of one length. {_FOR_LISTS}") from error
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"multi_hot must be a dense or SciPy matrix that NumPy can read: {error}") from error
     if matrix.ndim != 2:
         raise ValueError(f"multi_hot must be a matrix of rows by classes, got shape {matrix.shape}")
     return matrix
 
 
-def _advice_for(value: Any) -> str:
+def _advice_for_entry(value: Any) -> str:
     """For an entry of `multi_hot` that is neither 0 nor 1."""
     if isinstance(value, str):
         return "For numbers that were read as text, pass np.array(matrix, float)"
@@ -130,6 +147,8 @@ def read_multi_hot(multi_hot: Any) -> LabelSets:
     if (bad := ~present & (values != 0)).any():
         at = bad.argmax()
         value = values[at : at + 1].tolist()[0]
-        raise ValueError(f"multi_hot must hold only 0 and 1, got {value!r} at row {rows[at]}. {_advice_for(value)}")
+        raise ValueError(
+            f"multi_hot must hold only 0 and 1, got {value!r} at row {rows[at]}. {_advice_for_entry(value)}"
+        )
     counts = np.bincount(rows[present], minlength=shape[0])
     return _offsets(counts, "multi_hot"), columns[present].astype(np.int64), int(shape[1])

@@ -1,5 +1,6 @@
 """From a label column of any kind to its classes: plain, coded as a categorical is, or composite."""
 
+import datetime
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
@@ -9,12 +10,12 @@ import numpy as np
 
 from ..kernels.words import Bools
 from .columns import check_whole, refuse_missing
-from .containers import Column, NestedRowsError, fill_missing, in_memory, read
+from .containers import Column, NestedRowsError, fill_missing, in_memory, is_missing, read
 from .libraries import codes_of, fields_of
 from .sorting import Classes, sort_array, sort_codes
 
-_MISSING_ADVICE = "To leave such rows out, pass Groups(column, ignore=[None])"
-_FRACTION_ADVICE = "To make classes of measurements, pass np.digitize(column, edges)"
+_MISSING_ADVICE = "To leave them out, pass Groups(column, ignore=[None])"
+_FRACTION_ADVICE = "Pass only labels; to make classes of measurements, pass np.digitize(column, edges)"
 
 
 def sort_labels(values: Any, name: str, allow_missing: bool = False) -> Classes:
@@ -32,15 +33,31 @@ def sort_labels(values: Any, name: str, allow_missing: bool = False) -> Classes:
 
 
 def read_labels(values: Any, name: str) -> list[Any]:
-    """A short column of labels, as the Python values that `Groups.classes.tolist()` has."""
+    """A short column of labels, as `label_values` gives them."""
     classes = sort_labels(values, name, allow_missing=True)
     numbers = classes.numbers()
     refuse_missing(numbers < 0, name)
-    return classes.labels[numbers].tolist()
+    return label_values(classes.labels[numbers])
+
+
+def label_values(labels: Column) -> list[Any]:
+    """Labels as Python values that compare equal whatever container they came in."""
+    is_dated = len(labels) and isinstance(labels[0], np.datetime64 | datetime.datetime)
+    return list(map(plain_label, labels)) if is_dated else labels.tolist()
+
+
+def plain_label(label: Any) -> Any:
+    """The Python value of one label. A zoned datetime is given in UTC, as columns are."""
+    if isinstance(label, datetime.datetime) and not is_missing(label):
+        utc = label.astimezone(datetime.timezone.utc) if label.tzinfo else label
+        return datetime.datetime.combine(utc.date(), utc.time())
+    if isinstance(label, np.datetime64) and np.datetime_data(label.dtype)[0] == "ns":
+        label = label.astype("M8[us]")  # Finer units would come as integers.
+    return label.item() if hasattr(label, "item") else label
 
 
 def _advice_for_nested(rows: list[Any]) -> str:
-    with suppress(TypeError, ValueError, RuntimeError):
+    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
         matrix = np.array([np.asarray(row, float) for row in rows])
         if matrix.ndim == 2 and matrix.min(initial=0) >= 0 and np.allclose(matrix.sum(axis=1), 1, atol=0.01):
             return "For one-hot or soft labels, pass np.argmax(rows, axis=1)"

@@ -91,9 +91,12 @@ def codes_of(values: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
         column = column.dictionary_encode()
     if not pa.types.is_dictionary(column.type) or any(chunk.dictionary.null_count for chunk in column.chunks):
         return None
-    # Chunks with dictionaries of their own may need wider codes together, and -1 needs signed ones.
-    whole = column.cast(pa.dictionary(pa.int32(), column.type.value_type)).combine_chunks()
-    return np.asarray(whole.indices.fill_null(-1) if whole.null_count else whole.indices), np.asarray(whole.dictionary)
+    if column.num_chunks == 1:
+        whole = column.chunk(0)
+    else:  # Chunks with dictionaries of their own may need wider codes together.
+        whole = column.cast(pa.dictionary(pa.int32(), column.type.value_type)).combine_chunks()
+    codes = whole.indices.cast(pa.int32()).fill_null(-1) if whole.null_count else whole.indices
+    return np.asarray(codes), np.asarray(whole.dictionary)
 
 
 def lists_of(values: Any) -> tuple[NDArray[Any], Any] | None:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -130,7 +131,7 @@ def _number_objects(array: Column, name: str) -> tuple[Column, Ints]:
     except TypeError as error:
         raise TypeError(
             f"{name} must be hashable and sortable, got {labels[0]!r:.80} at row 0. "
-            "Pass a number, a string or a tuple of them for each row"
+            "Pass a number, a string or a tuple of them for each row; for a dataset, pass its label column"
         ) from error
     numbers = dict(zip(distinct, range(len(distinct)), strict=True))
     return _compact(distinct), np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
@@ -139,7 +140,9 @@ def _number_objects(array: Column, name: str) -> tuple[Column, Ints]:
 def _ascending(labels: set[Any]) -> list[Any]:
     first = next(iter(labels))
     if isinstance(first, Enum) and type(first).__lt__ is object.__lt__:  # type: ignore[operator]
-        return sorted(labels, key=operator.attrgetter("value"))
+        with suppress(TypeError):
+            return sorted(labels, key=operator.attrgetter("value"))
+        return sorted(labels, key=operator.attrgetter("name"))
     distinct = sorted(labels)
     if type(first) is not str and not all(map(operator.lt, distinct, distinct[1:])):
         raise TypeError("they are only partly ordered, so ranks would number them differently")

@@ -91,7 +91,10 @@ def _cap_for(target_size: Any, groups: Groups) -> int:
     """The least cap at which the classes together reach the target."""
     target = integer(target_size, "target_size", -MAX_LENGTH)
     if target > groups.labelled_size:
-        raise ValueError(f"target_size must be at most the {groups.labelled_size} labelled rows, got {target}")
+        raise ValueError(
+            f"target_size must be at most the {groups.labelled_size} labelled rows, got {target}. "
+            f"To repeat rows, use tempered(labels, num_samples={target})"
+        )
     if target <= 0:
         return groups.labelled_size
     # For any j, taking the j smallest classes whole and capping the rest bounds the cap from below.
@@ -163,6 +166,6 @@ def tempered(labels: Any, *, power: float = 0.5, num_samples: int | None = None)
     if not quotas.all():
         raise ValueError(
             f"num_samples must be large enough for every class to appear, but at {length} "
-            f"class {groups.classes[quotas.argmin()]} gets none"
+            f"class {groups.classes.tolist()[quotas.argmin()]!r} gets none. Raise num_samples, or bring power nearer 0"
         )
     return _Quotas("tempered", groups, quotas, shuffle=True, rotate=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arithmetic import divide_up
 from ..combinators.batch import WholeBatches
 from ..core.description import Description
 from ..core.plan import BatchPlan, FlatPlan
@@ -12,7 +13,7 @@ from ..core.shard import FlatReader
 from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
 from ..inputs.groups import Groups, as_groups
-from ..inputs.labels import read_labels
+from ..inputs.labels import label_values, read_labels
 from ..kernels.round_robin import interleave_classes
 from ..kernels.words import Ints
 
@@ -36,7 +37,7 @@ class _Interleaved(FlatPlan):
 def _class_numbers(classes: Any, groups: Groups) -> Ints:
     if classes is None:
         return np.arange(groups.class_count, dtype=np.int64)
-    present = {label: number for number, label in enumerate(groups.classes.tolist())}
+    present = {label: number for number, label in enumerate(label_values(groups.classes))}
     chosen: dict[int, None] = {}
     for row, label in enumerate(read_labels(classes, "classes")):
         if label not in present:
@@ -74,9 +75,11 @@ def round_robin(
     chosen = _class_numbers(classes, groups)
     batch_size = integer(batch_size, "batch_size", 1)
     devices = integer(devices, "devices", 1)
-    if batch_size % (len(chosen) * devices):
+    multiple = len(chosen) * devices
+    if batch_size % multiple:
         raise ValueError(
-            f"batch_size must be a multiple of {len(chosen)} classes x {devices} devices, got {batch_size}"
+            f"batch_size must be a multiple of {len(chosen)} classes x {devices} devices, got {batch_size}. "
+            f"The next one is {divide_up(batch_size, multiple) * multiple}"
         )
     rows = int(groups.sizes[chosen].min())
     rows -= rows % (batch_size // len(chosen) if flag(drop_last, "drop_last") else devices)

@@ -94,10 +94,10 @@ def _category_numbers(categories: Any, sequences: Groups) -> Ints:
     strays = numbers != firsts.repeat(sequences.sizes)
     if strays.any():
         slot = strays.argmax()
-        names = [*groups.classes.tolist(), "an ignored one"]
+        names = [*groups.classes.tolist(), None]  # The last is for ignored rows.
         raise ValueError(
-            f"categories must be the same throughout a sequence, got {names[numbers[slot]]} at row "
-            f"{sequences.members[slot]} after {names[numbers[slot - 1]]}. If sequences of different categories "
+            f"categories must be the same throughout a sequence, got {names[numbers[slot]]!r} at row "
+            f"{sequences.members[slot]} after {names[numbers[slot - 1]]!r}. If sequences of different categories "
             "share a name, pass zip(categories, sequences) as sequences"
         )
     return firsts
@@ -108,7 +108,7 @@ def _refuse_short(sequences: Groups, usable: Ints, short: Bools, k: int) -> None
         first = short.argmax()
         raise ValueError(
             f"{short.sum()} of {len(short)} sequences cannot give frames_per_sequence={k}: sequence "
-            f"{sequences.classes[first]} gives {usable[first]}, so another would fill its clip. "
+            f"{sequences.classes.tolist()[first]!r} gives {usable[first]}, so another would fill its clip. "
             'Pass short="skip" to leave them out, or short="keep" to draw them anyway'
         )
 

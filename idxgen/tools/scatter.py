@@ -1,5 +1,6 @@
 """Sharding for an array of the user's own."""
 
+from collections.abc import Iterator, KeysView, ValuesView
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def scatter(indices: Any, *, rank: int, world_size: int, tail: Tail = "pad") -> 
     >>> scatter([10, 11, 12, 13, 14], rank=1, world_size=2).tolist()
     [11, 13, 10]
     """
-    array = np.asarray(indices)
+    array = np.asarray(list(indices) if isinstance(indices, Iterator | KeysView | ValuesView) else indices)
     if array.ndim == 0:
         raise TypeError(f"indices must be an array or a list, got {indices!r:.80}")
     layout = Layout(len(array), 1, *rank_in_world(rank, world_size), check_tail(tail))

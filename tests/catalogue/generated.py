@@ -24,7 +24,9 @@ def single_flat_plans(draw):
         lambda: ig.tempered(labels, power=draw(st.floats(0, 1)), num_samples=size + 40),
         lambda: ig.repeat_factor([[label] * (label % 3) for label in [*labels, 0]], threshold=draw(st.floats(0, 1))),
         lambda: ig.block_shuffled(size, block_size=draw(st.integers(1, 50)), window=draw(st.integers(1, 5))),
-    ][draw(st.integers(0, 9))]()
+        lambda: ig.block_shuffled(sum(labels) + 1, block_size=[*labels, 1], window=draw(st.integers(1, 5))),
+        lambda: ig.balanced(ig.Groups([*labels, 6], ignore=labels[0]), per_class=draw(count), shuffle=draw(coin)),
+    ][draw(st.integers(0, 11))]()
 
 
 @st.composite
@@ -48,4 +50,13 @@ def single_batch_plans(draw):
             short="keep",
             **windows,
         ),
-    ][draw(st.integers(0, 2))]()
+        lambda: ig.identities(labels, p=min(classes, 2), k=1, passes=draw(small), cover="items"),
+        lambda: ig.scenes(
+            ig.Groups([*labels, 6, 6, 6], ignore=labels[0]),
+            batch_size=draw(st.integers(1, 50)),
+            num_batches=draw(small),
+            frames_per_sequence=draw(st.integers(1, 3)),
+            consecutive=draw(coin),
+            short="skip",
+        ),
+    ][draw(st.integers(0, 4))]()
