@@ -4,28 +4,30 @@ from typing import Any
 
 import numpy as np
 
-from ..inputs.containers import Column
 from ..kernels.words import Floats
+from .classes import Usage
 from .formats import percent, short_name
 
 _NAMED = 20  # The most classes that a chart names.
+_PLURALS = {"class": "classes, largest first", "source": "sources"}
 _DATA_COLOUR = "#8a8f98"
 _SAMPLE_COLOUR = "#1f6fd0"
 
 
-def draw(title: str, classes: Column, data: Floats, samples: Floats, reached: Floats) -> Any:
-    """The classes, and their shares of the data and of the samples, come largest first."""
+def draw(title: str, usages: dict[str, Usage], efficiencies: dict[str, float], reached: Floats) -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Audit.plot needs matplotlib: pip install matplotlib") from error
-    widths = [3, 2] if len(classes) else [2]
+    widths = [3] * len(usages) + [1.5] * bool(efficiencies) + [2]
     figure, axes = pyplot.subplots(
         ncols=len(widths), width_ratios=widths, figsize=(2 * sum(widths), 3.6), layout="constrained", squeeze=False
     )
     figure.suptitle(title, fontsize="medium")
-    if len(classes):
-        _plot_shares(axes[0, 0], classes, data, samples)
+    for panel, (kind, usage) in zip(axes[0], usages.items(), strict=False):
+        _plot_shares(panel, kind, usage)
+    if efficiencies:
+        _plot_efficiencies(axes[0, -2], efficiencies)
     _plot_reach(axes[0, -1], reached)
     for panel in axes[0]:
         panel.spines[["top", "right"]].set_visible(False)
@@ -33,7 +35,10 @@ def draw(title: str, classes: Column, data: Floats, samples: Floats, reached: Fl
     return figure
 
 
-def _plot_shares(panel: Any, classes: Column, data: Floats, samples: Floats) -> None:
+def _plot_shares(panel: Any, kind: str, usage: Usage) -> None:
+    classes = usage.names
+    data = usage.data_shares
+    samples = usage.sample_shares
     places = np.arange(1, len(classes) + 1)
     if len(classes) <= _NAMED:
         panel.bar(places - 0.2, data, 0.4, color=_DATA_COLOUR, label="in the data")
@@ -49,8 +54,14 @@ def _plot_shares(panel: Any, classes: Column, data: Floats, samples: Floats) -> 
         shown = np.concatenate([data, samples[samples > 0]])
         panel.set_ylim(10 ** np.floor(np.log10(shown.min() * 0.9)), 10 ** np.ceil(np.log10(shown.max())))
     unseen = f" ({np.count_nonzero(samples == 0):,} never sampled)" if not samples.all() else ""
-    panel.set(xlabel=f"{len(classes):,} classes, largest first{unseen}", ylabel="share of one class")
+    panel.set(xlabel=f"{len(classes):,} {_PLURALS[kind]}{unseen}", ylabel=f"share of one {kind}")
     panel.legend(frameon=False, loc="upper right", markerscale=3)
+
+
+def _plot_efficiencies(panel: Any, efficiencies: dict[str, float]) -> None:
+    bars = panel.bar(list(efficiencies), list(efficiencies.values()), 0.6, color=_SAMPLE_COLOUR)
+    panel.bar_label(bars, list(map(percent, efficiencies.values())))
+    panel.set(ylabel="real tokens", ylim=(0, 1))
 
 
 def _plot_reach(panel: Any, reached: Floats) -> None:

@@ -4,35 +4,45 @@ from typing import Any
 
 import numpy as np
 
+from ..arithmetic import offsets_of
+from ..batching.lengths import read_lengths
 from ..core.layout import Tail
 from ..core.plan import FlatPlan, Plan, check_plan, check_seed, seed_word
+from ..core.shard import equal_batches
+from ..core.stream import batch_sizes
 from ..inputs.arguments import MAX_EPOCH, integer
 from ..inputs.columns import check_same_length
-from ..inputs.groups import Groups, as_groups
 from ..kernels.tally import tally
-from ..kernels.words import Ints
+from .classes import NO_SETS, Usage, read_classes, sources_of
 from .report import Audit
+from .work import Work
 
 MAX_ROWS = 2**31
 MAX_SAMPLES = 2**40
 MAX_RANKS = 2**20
 MAX_SHARDS = 2**26
+MAX_BATCHES = 2**28
 
 
-def _rows_and_groups(plan: Plan, labels: Any) -> tuple[int, Groups | None]:
-    groups = None if labels is None else as_groups(labels)
-    rows = plan.index_bound if groups is None else groups.dataset_size
-    if plan.dataset_size is not None:
-        check_same_length(plan.dataset_size, "the plan's dataset", rows, "labels")
-    if plan.index_bound > rows:
-        raise ValueError(f"labels must cover the plan's rows, up to row {plan.index_bound - 1}, got {rows} labels")
-    return integer(rows, "the number of rows to audit", 1, MAX_ROWS), groups
+def _count_rows(plan: Plan, sizes: dict[str, int]) -> int:
+    """`sizes` are those of the columns that were given."""
+    rows = plan.dataset_size
+    reference = "the plan's dataset"
+    for name, size in sizes.items():
+        if rows is None:
+            rows = size
+            reference = name
+        check_same_length(rows, reference, size, name)
+        if plan.index_bound > size:
+            raise ValueError(f"{name} must cover the plan's rows, up to row {plan.index_bound - 1}, got {size} {name}")
+    return integer(plan.index_bound if rows is None else rows, "the number of rows to audit", 1, MAX_ROWS)
 
 
 def audit(
     plan: Plan,
     labels: Any = None,
     *,
+    lengths: Any = None,
     seed: int | None = None,
     epochs: int = 1,
     world_size: int = 1,
@@ -40,8 +50,9 @@ def audit(
 ) -> Audit:
     """Count what all ranks together receive in the first `epochs` epochs, padding included.
 
-    `labels` has one row per row of the dataset. The work goes in chunks, with memory in proportion to the rows,
-    and shows a progress bar once it has taken two seconds.
+    `labels` has a label or a list of labels for each row of the dataset, or is a 0/1 matrix. With `lengths`, the
+    report also says how much of the model's work is on real tokens. Counting goes in chunks, with memory in
+    proportion to the rows, and shows a progress bar once it has taken two seconds.
 
     >>> from idxgen import balanced
     >>> labels = [0] * 8 + [1] * 2
@@ -56,9 +67,18 @@ def audit(
     world_size = integer(world_size, "world_size", 1, MAX_RANKS)
     integer(epochs * world_size, "epochs * world_size", 1, MAX_SHARDS)
     word = seed_word(check_seed(plan, seed))
-    rows, groups = _rows_and_groups(plan, labels)
+    classes = NO_SETS if labels is None else read_classes(labels)
+    sizes = {} if labels is None else {"labels": classes.rows}
+    if lengths is not None:
+        lengths = read_lengths(lengths).values
+        sizes["lengths"] = len(lengths)
+    rows = _count_rows(plan, sizes)
     layouts = [plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size)]
     total = integer(epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES)
+    work = None
+    if lengths is not None:
+        integer(world_size * layouts[0].steps, "with lengths, the number of batches in an epoch", 0, MAX_BATCHES)
+        work = Work(plan, lengths, world_size, layouts[0].steps)
     uses = np.zeros(rows, np.int64)
     reached = [0]
     padding = np.zeros(world_size, np.int64)
@@ -69,10 +89,28 @@ def audit(
                 shard = plan.open_shard(layout, word, epoch)
                 done = 0
                 for chunk in shard.chunks():
-                    indices: Ints = chunk if isinstance(plan, FlatPlan) else chunk[0]
+                    indices, offsets = equal_batches(chunk, 1) if isinstance(plan, FlatPlan) else chunk
                     reached[-1] += tally(indices, uses)
-                    units = len(chunk) if isinstance(plan, FlatPlan) else len(chunk[1]) - 1
+                    if work:
+                        work.add(rank, done, indices, offsets_of(batch_sizes((indices, offsets))))
+                    units = len(offsets) - 1
                     progress.update(layout.offset(done + units) - layout.offset(done))
                     done += units
                 padding[rank] += shard.count_padding()
-    return Audit.of(repr(plan), groups, uses, reached[1:], [layout.units for layout in layouts], padding)
+            if work:
+                work.end_epoch()
+    by_class = Usage.of(classes, uses)
+    fill, step_efficiency, saving = work.efficiency() if work else (None, None, None)
+    return Audit(
+        repr(plan).strip("<>"),
+        *by_class,
+        reached=np.array(reached[1:]) / rows,
+        most_repeats=int(uses.max()),
+        samples=int(uses.sum()),
+        steps=np.array([layout.units for layout in layouts], np.int64),
+        padding=padding / epochs,
+        sources=Usage.of(sources_of(plan), uses),
+        fill=fill,
+        step_efficiency=step_efficiency,
+        ranks_saving=saving,
+    )

@@ -2,14 +2,13 @@
 
 import html
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
-import numpy as np
-
 from ..inputs.containers import Column
-from ..inputs.groups import Groups
-from ..kernels.words import ABSENT, Floats, Ints
+from ..kernels.words import Floats, Ints
 from .chart import draw
+from .classes import Usage
 from .formats import percent, short_name
 
 _SHOWN = 5  # Rows shown from each end of a long table.
@@ -31,6 +30,10 @@ class Audit:
         samples: the indices that all ranks receive over the run.
         steps: each rank's steps per epoch.
         padding: each rank's padded indices per epoch, on average.
+        sources: the figures that classes have, for the sources of a mixture. Its arrays are otherwise empty.
+        fill: the real length over the padded or budgeted one. It is None without lengths, as the next two are.
+        step_efficiency: the real length over the world size times each step's heaviest batch.
+        ranks_saving: the share of the model's time that `ranks=` would save, or None unless that is over a tenth.
     """
 
     title: str
@@ -45,87 +48,86 @@ class Audit:
     samples: int
     steps: Ints
     padding: Floats
+    sources: Usage
+    fill: float | None
+    step_efficiency: float | None
+    ranks_saving: float | None
 
-    @classmethod
-    def of(
-        cls, title: str, groups: Groups | None, uses: Ints, reached: list[int], steps: list[int], padding: Ints
-    ) -> "Audit":
-        """From each row's uses, the rows reached after each epoch, and each rank's steps and total padding."""
-        none = ABSENT
-        samples = int(uses.sum())
-        sizes, starts = (none, none) if groups is None else (groups.sizes, groups.offsets[:-1])
-        by_class = none if groups is None else uses[groups.members]
-        return cls(
-            title=title.strip("<>"),
-            classes=none if groups is None else groups.classes,
-            class_sizes=sizes,
-            data_shares=sizes / len(uses),
-            sample_shares=np.add.reduceat(by_class, starts) / max(samples, 1),
-            class_reached=np.add.reduceat(by_class > 0, starts, dtype=np.int64) / sizes,
-            class_repeats=np.maximum.reduceat(by_class, starts),
-            reached=np.array(reached) / len(uses),
-            most_repeats=int(uses.max()),
-            samples=samples,
-            steps=np.array(steps, np.int64),
-            padding=padding / len(reached),
-        )
+    def _usages(self) -> dict[str, Usage]:
+        """Those that there are: the classes, largest first, and the sources."""
+        shares = self.data_shares, self.sample_shares
+        by_class = Usage(self.classes, self.class_sizes, *shares, self.class_reached, self.class_repeats)
+        usages = {"class": by_class.largest_first(), "source": self.sources}
+        return {kind: usage for kind, usage in usages.items() if len(usage.names)}
 
-    def _largest_first(self) -> Ints:
-        return np.argsort(-self.class_sizes, kind="stable")
+    def _efficiencies(self) -> dict[str, float]:
+        if self.fill is None or self.step_efficiency is None:
+            return {}
+        return {"fill": self.fill, "step efficiency": self.step_efficiency}
 
     def _summary(self) -> list[str]:
         epochs = [f"{epoch + 1}: {self.reached[epoch]:.1%}" for epoch in _ends(range(len(self.reached)), 3)]
         if len(epochs) < len(self.reached):
             epochs.insert(3, "...")
-        return [
+        lines = [
             f"data reached after epoch {', '.join(epochs)}",
             f"most repeats of one item: {self.most_repeats:,}, in {self.samples:,} samples",
             f"world size {len(self.steps):,}; per rank and epoch: "
             f"steps {_span(self.steps)}, padded indices {_span(self.padding)}",
         ]
-
-    def _table(self) -> list[list[str]]:
-        if len(self.classes) == 0:
-            return []
-        rows = [
-            [
-                short_name(self.classes[number]),
-                f"{self.class_sizes[number]:,}",
-                percent(self.data_shares[number]),
-                percent(self.sample_shares[number]),
-                f"{self.class_reached[number]:.1%}",
-                f"{self.class_repeats[number]:,}",
-            ]
-            for number in _ends(self._largest_first(), _SHOWN)
-        ]
-        if hidden := len(self.classes) - len(rows):
-            rows.insert(_SHOWN, [f"({hidden:,} more)", *[""] * 5])
-        return [["class", "items", "of data", "of samples", "reached", "most repeats"], *rows]
+        if efficiencies := self._efficiencies():
+            lines.append(", ".join(f"{name} {share:.1%}" for name, share in efficiencies.items()))
+        if self.ranks_saving is not None:
+            lines.append(
+                f"ranks wait for each other: ranks={len(self.steps)} in the plan would save "
+                f"about {self.ranks_saving:.0%} of the model's time"
+            )
+        return lines
 
     def __repr__(self) -> str:
-        table = self._table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in table]
-        return "\n".join([self.title, *lines, *self._summary()])
+        lines = [self.title]
+        for table in starmap(_table, self._usages().items()):
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            for name, *cells in table:
+                lines.append("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
+        return "\n".join([*lines, *self._summary()])
 
     def _repr_html_(self) -> str:
-        rows = []
-        for number, row in enumerate(self._table()):
-            tag = "td" if number else "th"
-            rows.append("<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>")
+        tables = "".join(map(_html_table, starmap(_table, self._usages().items())))
         summary = "<br>".join(map(html.escape, self._summary()))
         # The classes keep a notebook's MathJax from reading labels as formulas.
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>'
-            f"<table>{''.join(rows)}</table><p>{summary}</p></div>"
+            f'<div class="tex2jax_ignore mathjax_ignore"><b>{html.escape(self.title)}</b>{tables}<p>{summary}</p></div>'
         )
 
     def plot(self) -> Any:
-        """A matplotlib figure of the class shares, and of the data reached after each epoch."""
-        by_size = self._largest_first()
-        return draw(
-            self.title, self.classes[by_size], self.data_shares[by_size], self.sample_shares[by_size], self.reached
-        )
+        """A matplotlib figure: the shares of classes and sources, the efficiency, and the data reached by epoch."""
+        return draw(self.title, self._usages(), self._efficiencies(), self.reached)
+
+
+def _table(kind: str, usage: Usage) -> list[list[str]]:
+    rows = [
+        [
+            short_name(usage.names[number]),
+            f"{usage.sizes[number]:,}",
+            percent(usage.data_shares[number]),
+            percent(usage.sample_shares[number]),
+            f"{usage.reached[number]:.1%}",
+            f"{usage.repeats[number]:,}",
+        ]
+        for number in _ends(range(len(usage.names)), _SHOWN)
+    ]
+    if hidden := len(usage.names) - len(rows):
+        rows.insert(_SHOWN, [f"({hidden:,} more)", *[""] * 5])
+    return [[kind, "items", "of data", "of samples", "reached", "most repeats"], *rows]
+
+
+def _html_table(table: list[list[str]]) -> str:
+    rows = []
+    for number, row in enumerate(table):
+        tag = "td" if number else "th"
+        rows.append("<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>")
+    return f"<table>{''.join(rows)}</table>"
 
 
 def _ends(values: Any, count: int) -> list[Any]:

@@ -41,7 +41,8 @@ def read_draws(read: FlatReader, start: int, end: int) -> Ints:
 def joined_sources(plan: Plan) -> tuple[Plan, ...]:
     """The plans whose datasets, laid end to end, are that of this one. Empty if it is no such mixture."""
     parts = plan.description.parts
-    if len(parts) > 1 and sum(part.index_bound for part in parts) == plan.dataset_size:
+    sizes = [part.dataset_size for part in parts]
+    if len(parts) > 1 and None not in sizes and sum(part.index_bound for part in parts) == plan.dataset_size:
         return parts
     feeds = list(plan.feeds())
     keeps_indices = len(feeds) == 1 and feeds[0].to_row is int

@@ -1,0 +1,114 @@
+"""The sets of rows that an audit reports on: classes, with one or several to a row, and a mixture's sources."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arithmetic import offsets_of
+from ..batching.sources import joined_sources
+from ..core.plan import Plan
+from ..inputs.containers import Column
+from ..inputs.groups import Groups, as_groups
+from ..inputs.label_sets import LabelSets, read_label_lists, read_multi_hot
+from ..kernels.words import ABSENT, Floats, Ints
+
+
+class RowSets(NamedTuple):
+    """Set s is members[offsets[s]:offsets[s + 1]], of a dataset of so many `rows`. No set is empty."""
+
+    names: Column
+    offsets: Ints
+    members: Ints | slice
+    rows: int
+
+
+NO_SETS = RowSets(ABSENT, np.zeros(1, np.int64), ABSENT, 0)
+
+
+class Usage(NamedTuple):
+    """How a run uses some sets of rows. Each array has an entry for each set.
+
+    Attributes:
+        names: the labels of classes, or the places of sources in their mixture.
+        sizes: how many rows it has.
+        data_shares: the share of all rows that is in it.
+        sample_shares: the share of all samples that is in it.
+        reached: the share of its rows that is used at all.
+        repeats: the most uses of one of its rows.
+    """
+
+    names: Column
+    sizes: Ints
+    data_shares: Floats
+    sample_shares: Floats
+    reached: Floats
+    repeats: Ints
+
+    @classmethod
+    def of(cls, sets: RowSets, uses: Ints) -> "Usage":
+        sizes = np.diff(sets.offsets)
+        starts = sets.offsets[:-1]
+        by_set = uses[sets.members]
+        return cls(
+            names=sets.names,
+            sizes=sizes,
+            data_shares=sizes / len(uses),
+            sample_shares=np.add.reduceat(by_set, starts) / max(uses.sum(), 1),
+            reached=np.add.reduceat(by_set > 0, starts, dtype=np.int64) / sizes,
+            repeats=np.maximum.reduceat(by_set, starts),
+        )
+
+    def largest_first(self) -> "Usage":
+        order = np.argsort(-self.sizes, kind="stable")
+        return Usage._make(column[order] for column in self)
+
+
+def _by_class(label_sets: LabelSets, names: Column) -> RowSets:
+    offsets, numbers, _ = label_sets
+    rows = len(offsets) - 1
+    pairs = np.unique(numbers * rows + np.arange(rows).repeat(np.diff(offsets)))  # A row may name a class twice.
+    present, sizes = np.unique(pairs // rows, return_counts=True)
+    return RowSets(names[present], offsets_of(sizes), pairs % rows, rows)
+
+
+def _read_several(labels: Any) -> RowSets | None:
+    """None unless the labels are a 0/1 matrix, or a list for each row."""
+    if not hasattr(labels, "tocoo"):
+        labels = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
+        rows = list(labels) if hasattr(labels, "__len__") else []
+        if not rows or not (isinstance(rows[0], list | tuple | set | frozenset) or np.ndim(rows[0]) == 1):
+            return None
+        if not _is_matrix(rows):
+            label_sets = read_label_lists(rows)
+            flat = list(chain.from_iterable(rows))
+            return _by_class(label_sets, Groups(flat, ignore=()).classes if flat else ABSENT)
+    label_sets = read_multi_hot(labels)
+    return _by_class(label_sets, np.arange(label_sets[2]))
+
+
+def _is_matrix(rows: list[Any]) -> bool:
+    try:
+        matrix = np.asarray(rows)
+    except ValueError:
+        return False
+    return matrix.ndim == 2 and matrix.dtype.kind in "biuf" and bool(np.isin(matrix, (0, 1)).all())
+
+
+def read_classes(labels: Any) -> RowSets:
+    if isinstance(labels, Iterator):
+        labels = list(labels)
+    try:
+        groups = as_groups(labels, ignore=())
+    except (TypeError, ValueError):
+        if (several := _read_several(labels)) is None:
+            raise
+        return several
+    return RowSets(groups.classes, groups.offsets, groups.members, groups.dataset_size)
+
+
+def sources_of(plan: Plan) -> RowSets:
+    sizes = np.array([source.index_bound for source in joined_sources(plan)], np.int64)
+    numbers = np.flatnonzero(sizes)
+    return RowSets(numbers, offsets_of(sizes[numbers]), slice(sizes.sum()), plan.index_bound)
