@@ -45,6 +45,7 @@ def _plot_shares(panel: Any, kind: str, usage: Usage) -> None:
         panel.bar(places + 0.2, samples, 0.4, color=_SAMPLE_COLOUR, label="in the samples")
         names = [short_name(label) for label in classes]
         tilt = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 40 else {}
+        panel.margins(y=0.25)  # Room for the legend.
         panel.set_xticks(places, names, parse_math=False, usetex=False, **tilt)
     else:
         panel.plot(places, data, color=_DATA_COLOUR, linewidth=2, label="in the data", zorder=3)

@@ -29,7 +29,7 @@ def window_end(start: int, window: int, length: int) -> int:
 
 
 class _Estimate(NamedTuple):
-    batches: int
+    mean: float
     margin: float
 
 
@@ -58,7 +58,7 @@ class _Trials:
         loads = (self._batcher.load(read_draws(read, start, end)) for start, end in zip(starts, ends, strict=True))
         return sum(loads, next(loads)) * (length / (samples * self._window) if samples else 1)
 
-    def _estimate(self, epochs: range, trials: int, samples: int = 0) -> _Estimate:
+    def _run(self, epochs: range, trials: int, samples: int = 0) -> _Estimate:
         first = self._load(epochs, 0, samples)
         counts = [self._batcher.batches_for(first)]
         varies = samples > 0
@@ -73,18 +73,18 @@ class _Trials:
         # An epoch's own deviation, and that of the trials' mean. Equal counts may hide a rare one more.
         margin = max(_DEVIATIONS * math.sqrt(variance * (share_read + 1 / trials)), 1)
         unseen = len(first) if samples else 0  # Samples miss the short batches of rare keys and of the last window.
-        return _Estimate(math.ceil(sum(counts) / trials + margin) + unseen, margin)
+        return _Estimate(sum(counts) / trials + unseen, margin)
 
-    def need(self, epochs: range, most_trials: int = _MOST_TRIALS) -> int:
+    def estimate(self, epochs: range, most_trials: int = _MOST_TRIALS) -> _Estimate:
         length = len(self._source)
         trials = min(max(_SHORT_EPOCH // (2 * length), _LEAST_TRIALS), most_trials)
         if self._is_fixed and length <= 4 * _LONG_EPOCH:
-            return self._estimate(epochs, 1).batches
+            return self._run(epochs, 1)
         if length > max(_SHORT_EPOCH, 2 * self._window):
-            sampled = self._estimate(epochs, trials, samples=max(_SAMPLED // self._window, 1))
-            if length > _LONG_EPOCH or sampled.margin <= _WIDE_MARGIN * sampled.batches:
-                return sampled.batches
-        return self._estimate(epochs, trials).batches
+            sampled = self._run(epochs, trials, samples=max(_SAMPLED // self._window, 1))
+            if length > _LONG_EPOCH or sampled.margin <= _WIDE_MARGIN * sampled.mean:
+                return sampled
+        return self._run(epochs, trials)
 
 
 def batches_needed(batcher: Batcher, source: FlatPlan, window: int) -> int:
@@ -95,7 +95,8 @@ def batches_needed(batcher: Batcher, source: FlatPlan, window: int) -> int:
     trials = _Trials(batcher, source, window)
     candidates = phases(source)
     if len(candidates) <= _FINALISTS:
-        return max(map(trials.need, candidates))
-    screened = {epochs: trials.need(epochs, _SCREENING_TRIALS) for epochs in candidates}
-    finalists = sorted(screened, key=screened.__getitem__)[-_FINALISTS:]
-    return max(map(trials.need, finalists))
+        return math.ceil(max(mean + margin for mean, margin in map(trials.estimate, candidates)))
+    screened = {epochs: trials.estimate(epochs, _SCREENING_TRIALS) for epochs in candidates}
+    finalists = sorted(screened, key=lambda epochs: screened[epochs].mean + screened[epochs].margin)[-_FINALISTS:]
+    finals = list(map(trials.estimate, finalists))
+    return math.ceil(max(mean for mean, _ in [*screened.values(), *finals]) + max(margin for _, margin in finals))

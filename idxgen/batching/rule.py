@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from ..core.description import CHUNK, Description
 from ..core.layout import Layout
 from ..core.plan import BatchPlan
+from ..core.shard import BatchReader
+from ..core.stream import batch_stream
 from ..inputs.arguments import MAX_WORLD_SIZE, integer
 
 
@@ -30,13 +32,24 @@ class BatchRule(BatchPlan):
     def __init__(self, description: Description, cost: Cost | None, all_full: bool) -> None:
         super().__init__(description)
         self.cost = cost
+        self._ranks = cost.ranks if cost else 1
         self._all_full = all_full
+
+    def open_stream(self, seed: int, start: int) -> BatchReader:
+        """Each epoch is rotated by a few batches, so that its groups start at multiples of `ranks` in the stream."""
+
+        def open_rotated(epoch: int) -> BatchReader:
+            read = self.open(seed, epoch)
+            shift = epoch * len(self) % self._ranks
+            return lambda numbers: read((numbers + shift) % len(self))
+
+        return batch_stream(open_rotated, len(self), start)
 
     def count_indices(self, layout: Layout) -> int | None:
         return super().count_indices(layout) if self._all_full or not layout.units else None
 
     def check_resume(self, position: int, world_size: int) -> None:
-        ranks = self.cost.ranks if self.cost else 1
+        ranks = self._ranks
         if position % ranks and position % world_size and position < len(self):
             warnings.warn(
                 f"{self!r} resumes at batch {position}, inside a group of ranks={ranks}. No data is lost, but until "

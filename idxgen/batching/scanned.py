@@ -115,7 +115,9 @@ class _Scanned(BatchRule):
             return source.mixing(0)
         epochs, last_batch = divmod(drawn - 1, length)
         passed = epochs * len(source)
-        batches = last_batch + (batcher.cost.ranks if batcher.cost else 1)
+        batches = (
+            last_batch + 2 * self._ranks
+        )  # A group is formed whole, and a stream rotates the epoch by less than one.
         ahead = 2 * window + 3 * batcher.most_waiting
         read = passed + len(source)
         for number, phase in enumerate(self._phases):

@@ -11,7 +11,7 @@ from .words import Floats, Ints, bit_length, i64, shift_right, u64
 @kernel
 def count_copies(draws: Ints) -> tuple[Ints, Ints]:
     """The distinct rows in order of appearance, and how often each was drawn."""
-    bits = bit_length(len(draws)) + 2
+    bits = bit_length(len(draws)) + 1
     table = np.zeros(1 << bits, np.uint32)  # A row's place in `rows`, plus one.
     rows = np.empty(len(draws), np.int64)
     copies = np.zeros(len(draws), np.int64)

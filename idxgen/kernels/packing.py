@@ -4,39 +4,66 @@ While lengths fall, a pack that has room for one length has room for all later o
 full for now wait in a heap, and leave it roomiest first for a stack, whose top is then always the best fit.
 """
 
-from heapq import heappop, heappush
-
 import numpy as np
 
 from .jit import helper, kernel
 from .words import Ints, Matrix, f64, i64, u64
 
 _ROOM, _ITEMS, _NEXT = range(3)  # The columns of the table of packs. _NEXT links a stack, or a chain in the heap.
+_PACK = 1  # The heap's columns are _ROOM and this. Its root is row 1, and row 0 holds its size.
 _NONE = -1
 
 
 @helper
-def _set_aside(packs: Matrix, waiting: list[tuple[int, int]], newest: int, pack: int) -> int:
+def _push(heap: Matrix, room: int, pack: int) -> None:
+    at = heap[0, 0] = heap[0, 0] + 1
+    while at > 1 and heap[u64(at >> 1), _ROOM] < room:
+        heap[u64(at), _ROOM] = heap[u64(at >> 1), _ROOM]
+        heap[u64(at), _PACK] = heap[u64(at >> 1), _PACK]
+        at >>= 1
+    heap[u64(at), _ROOM] = room
+    heap[u64(at), _PACK] = pack
+
+
+@helper
+def _pop(heap: Matrix) -> int:
+    roomiest = heap[1, _PACK]
+    last = heap[0, 0]
+    heap[0, 0] = last - 1
+    at = 1
+    while 2 * at < last:
+        child = 2 * at + (heap[u64(2 * at + 1), _ROOM] > heap[u64(2 * at), _ROOM])
+        if heap[u64(child), _ROOM] <= heap[u64(last), _ROOM]:
+            break
+        heap[u64(at), _ROOM] = heap[u64(child), _ROOM]
+        heap[u64(at), _PACK] = heap[u64(child), _PACK]
+        at = child
+    heap[u64(at), _ROOM] = heap[u64(last), _ROOM]
+    heap[u64(at), _PACK] = heap[u64(last), _PACK]
+    return roomiest
+
+
+@helper
+def _set_aside(packs: Matrix, heap: Matrix, newest: int, pack: int) -> int:
     """Put a pack in the heap, behind the newest entry if that has equal room. Returns the newest entry."""
     if newest != _NONE and packs[newest, _ROOM] == packs[pack, _ROOM]:
         packs[pack, _NEXT] = packs[newest, _NEXT]
         packs[newest, _NEXT] = pack
-        return newest
-    packs[pack, _NEXT] = _NONE
-    heappush(waiting, (-packs[pack, _ROOM], pack))
-    return pack
+    else:
+        packs[pack, _NEXT] = _NONE
+        _push(heap, packs[pack, _ROOM], pack)
+        newest = pack
+    return newest
 
 
 @helper
-def _take_up(packs: Matrix, waiting: list[tuple[int, int]], top: int, length: int) -> int:
-    """Move the packs with room for `length` from the heap to the stack. Returns its new top."""
-    while -waiting[0][0] >= length:
-        pack = heappop(waiting)[1]
-        while pack != _NONE:
-            following = packs[pack, _NEXT]
-            packs[pack, _NEXT] = top
-            top = pack
-            pack = following
+def _stack_up(packs: Matrix, top: int, pack: int) -> int:
+    """Put the chain that starts with this pack on the stack. Returns the new top."""
+    while pack != _NONE:
+        following = packs[pack, _NEXT]
+        packs[pack, _NEXT] = top
+        top = pack
+        pack = following
     return top
 
 
@@ -49,7 +76,8 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
     unless the packs that hold one have room for all that is left.
     """
     packs = np.empty((len(pack_of), 3), np.int64)
-    waiting = [(i64(1), i64(_NONE))]  # Nothing fits this entry, so the heap is never empty.
+    heap = np.empty((len(pack_of) + 1, 2), np.int64)
+    heap[0, 0] = 0
     placed = offsets[:-1].copy()
     unplaced_length = 0.0
     for group in range(len(lengths)):
@@ -60,7 +88,7 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
         while top != _NONE:
             pack = top
             top = packs[pack, _NEXT]
-            newest = _set_aside(packs, waiting, newest, pack)
+            newest = _set_aside(packs, heap, newest, pack)
         for group in range(len(lengths) - 1, -1, -1):
             length = lengths[group]
             share = offsets[group + 1] - offsets[group]
@@ -71,9 +99,10 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
             room_held = 0.0
             for left in range(share, 0, -1):
                 if left == share or (top == _NONE and room_held >= unplaced_length):
-                    top = _take_up(packs, waiting, top, length)
-                    newest = _NONE
                     room_held = 0.0
+                    while heap[0, 0] and heap[1, _ROOM] >= length:
+                        top = _stack_up(packs, top, _pop(heap))
+                        newest = _NONE
                 if top == _NONE:
                     top = count
                     count += 1
@@ -88,7 +117,7 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
                 if room < length or items == most or (apart and left > 1):
                     top = packs[pack, _NEXT]
                     if room >= lengths[0] and items < most:
-                        newest = _set_aside(packs, waiting, newest, pack)
+                        newest = _set_aside(packs, heap, newest, pack)
                         room_held += room if room >= length else 0
             placed[group] += share
     return count

@@ -1,8 +1,10 @@
 from collections import Counter
+from datetime import timedelta
 
 import numpy as np
 import pytest
 import slow
+import slow_rules
 from catalogue import joined, listed, seeds
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,3 +65,50 @@ def test_a_tight_budget_still_gives_new_batches_each_epoch():
     plan = ig.bucketed(durations, max_tokens=600)
     first, second = (set(map(frozenset, plan.shard(seed=0, epoch=epoch))) for epoch in (0, 1))
     assert len(first & second) < len(plan) / 10
+
+
+@given(
+    st.lists(st.integers(0, 30), min_size=1, max_size=120),
+    st.none() | st.integers(1, 20),
+    st.integers(30, 300),
+    st.integers(1, 9),
+    st.integers(1, 4),
+)
+def test_multiple_of(lengths, batch_size, max_tokens, multiple_of, ranks):
+    limits = {"batch_size": batch_size, "max_tokens": max_tokens, "multiple_of": multiple_of}
+    sizes = slow_rules.bucket_sizes(lengths, **limits)
+    assert list(map(len, ig.bucketed(lengths, **limits, shuffle=False).shard())) == sizes
+    in_one_window = ig.bucketed(lengths, **limits, source=ig.shuffled(len(lengths)), ranks=ranks)
+    for plan in (ig.bucketed(lengths, **limits, ranks=ranks), in_one_window):
+        batches = listed(plan.shard(seed=0, epoch=0))
+        assert Counter(map(len, batches)) == Counter(sizes) and sorted(joined(batches)) == list(range(len(lengths)))
+        assert all(len(batch) * max(lengths[row] for row in batch) <= max_tokens for batch in batches)
+
+
+@given(st.lists(st.integers(0, 30) | st.floats(0, 30), min_size=1, max_size=120), st.integers(1, 12), seeds)
+def test_drop_last_gives_only_full_batches(lengths, size, seed):
+    kept = len(lengths) // size * size
+    plan = ig.bucketed(lengths, batch_size=size, drop_last=True)
+    batches = listed(plan.shard(seed=seed, epoch=0))
+    assert list(map(len, batches)) == [size] * len(plan) and len(set(joined(batches))) == kept
+    in_order = ig.bucketed(lengths, batch_size=size, drop_last=True, shuffle=False).indices().tolist()
+    assert in_order == sorted(range(len(lengths)), key=lengths.__getitem__)[:kept]
+
+
+def test_drop_last_leaves_out_other_rows_each_epoch():
+    plan = ig.bucketed(np.arange(67), batch_size=32, drop_last=True)
+    left_out = [row for epoch in range(22) for row in np.setdiff1d(range(67), plan.indices(seed=0, epoch=epoch))]
+    assert len(set(left_out)) == 66
+
+
+@pytest.mark.parametrize("rule, limit", [(ig.bucketed, "max_tokens"), (ig.packed, "capacity")])
+def test_spans_of_time(rule, limit):
+    seconds = [3, 9, 4, 4, 1, 7, 2]
+    columns = [np.array(seconds, "m8[s]"), np.array(seconds, "m8[s]").astype("m8[ns]")]
+    columns.append([timedelta(seconds=value) for value in seconds])
+    expected = listed(rule(seconds, **{limit: 12}, shuffle=False).shard())
+    for column in columns:
+        for budget in (timedelta(seconds=12), np.timedelta64(12_000, "ms")):
+            plan = rule(column, **{limit: budget}, shuffle=False)
+            assert listed(plan.shard()) == expected
+            assert ig.audit(plan, lengths=column).fill == pytest.approx(sum(seconds) / 12 / len(expected))

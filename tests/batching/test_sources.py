@@ -1,0 +1,233 @@
+"""The laws of `source=`, for all three rules."""
+
+import tracemalloc
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import numpy as np
+import pytest
+from catalogue import flat_plans, joined, listed, seeds
+from hypothesis import given
+from hypothesis import strategies as st
+from slow_rules import chat_lengths, pairs_that_meet_again, share_with_copies
+
+import idxgen as ig
+from idxgen.fingerprint import digest_of
+
+ROWS = 100_000
+CHAT = chat_lengths(ROWS)
+RULES = {
+    "packed": lambda lengths, **options: ig.packed(lengths, capacity=4096, **options),
+    "budget": lambda lengths, **options: ig.bucketed(lengths, max_tokens=8192, **options),
+    "sized": lambda lengths, **options: ig.bucketed(lengths, batch_size=7, **options),
+    "grouped": lambda lengths, **options: ig.grouped(lengths // 1000, batch_size=7, **options),
+}
+LIMITS = {
+    "packed": lambda lengths: lengths.sum() <= 4096,
+    "budget": lambda lengths: len(lengths) * lengths.max() <= 8192,
+    "sized": lambda lengths: len(lengths) <= 7,
+    "grouped": lambda lengths: len(lengths) <= 7 and len(set(lengths // 1000)) == 1,
+}
+every_rule = pytest.mark.parametrize("rule", RULES)
+
+
+def extra_draws(plan, source, **when):
+    """What the plan holds beyond the source's epoch, all of which it must hold."""
+    ours, theirs = (np.bincount(one.indices(**when), minlength=plan.dataset_size) for one in (plan, source))
+    assert (ours >= theirs).all()
+    return int(ours.sum() - theirs.sum())
+
+
+@every_rule
+@given(source=flat_plans(1), ranks=st.integers(1, 4), seed=seeds, epoch=st.integers(0, 5))
+def test_batches_hold_the_source_s_epoch_within_the_limits(rule, source, ranks, seed, epoch):
+    lengths = CHAT[: source.dataset_size]
+    plan = RULES[rule](lengths, source=source, **({} if rule == "grouped" else {"ranks": ranks}))
+    batches = list(plan.shard(seed=seed, epoch=epoch))
+    assert len(batches) == len(plan) and all(LIMITS[rule](lengths[batch]) for batch in batches)
+    extra = extra_draws(plan, source, seed=seed, epoch=epoch)
+    assert extra == 0 or source.needs_seed or source.needs_epoch
+
+
+@every_rule
+def test_rows_move_by_a_window(rule):
+    plan = RULES[rule](CHAT, source=ig.sequential(ROWS))
+    batches = list(plan.shard(seed=0, epoch=0))
+    rows = np.concatenate(batches)
+    assert sorted(rows) == list(range(ROWS)) and all(LIMITS[rule](CHAT[batch]) for batch in batches)
+    assert np.abs(rows - np.arange(ROWS)).max() < 25_000
+
+
+@every_rule
+def test_any_order_of_reading_and_two_readers_at_once(rule):
+    plan = RULES[rule](CHAT, source=ig.uniform(ROWS, num_samples=200_000))
+    whole = listed(plan.shard(seed=0, epoch=0))
+    numbers = [len(plan) - 1, 0, len(plan) // 2, len(plan) // 2 - 3000, 5, len(plan) - 2]
+    shard = plan.shard(seed=0, epoch=0)
+    assert listed(shard[number] for number in numbers) == [whole[number] for number in numbers]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(listed, [plan.shard(seed=0, epoch=0) for _ in range(2)])) == [whole, whole]
+
+
+@every_rule
+def test_as_a_part_of_other_plans(rule):
+    lengths = CHAT[:40_000]
+    part = RULES[rule](lengths, source=ig.shuffled(40_000))
+    mixed = ig.mix([part, ig.shuffled(64).batch(4)], [3, 1], num_samples=2 * len(part))
+    batches = [batch for batch in mixed.shard(seed=0, epoch=1) if batch[0] < 40_000]
+    assert abs(len(batches) - 1.5 * len(part)) < 2 and all(LIMITS[rule](lengths[batch]) for batch in batches)
+    assert len(np.unique(np.concatenate(batches[-len(part) - 100 :]))) == 40_000
+
+
+@every_rule
+def test_a_trillion_draws_start_at_once_in_flat_memory(rule):
+    plan = RULES[rule](CHAT, source=ig.uniform(ROWS, num_samples=10**12))
+    assert len(plan) == pytest.approx(len(RULES[rule](CHAT)) * 10**12 / ROWS, rel=0.02)
+    chunks = plan.shard(seed=0, epoch=0, rank=1, world_size=2).chunks()
+    next(chunks)
+    tracemalloc.start()
+    try:
+        drawn = sum(len(indices) for indices, _ in islice(chunks, 200))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert drawn > 500_000 and peak < 5 * 10**6
+
+
+def test_a_million_rows_are_packed_tightly_with_little_top_up():
+    lengths = chat_lengths(10**6)
+    source = ig.tempered(np.arange(10**6) ** 2 % 11 // 3, power=0.3)
+    plan = ig.packed(lengths, capacity=4096, source=source)
+    assert lengths[plan.indices(seed=0, epoch=0)].sum() / len(plan) / 4096 >= 0.995
+    assert extra_draws(plan, source, seed=0, epoch=0) <= 5000
+
+
+def test_tempered_languages_under_a_budget(real_data):
+    clips = real_data("comvoi_clean")
+    lengths, source = clips["text_chars"].astype(np.int64), ig.tempered(clips["language"], power=0.3)
+    plan = ig.bucketed(lengths, max_tokens=2048, source=source)
+    batches = listed(plan.shard(seed=0, epoch=0))
+    assert lengths[joined(batches)].sum() / len(plan) / 2048 >= 0.93 and share_with_copies(batches) < 0.05
+    assert extra_draws(plan, source, seed=0, epoch=0) < 0.03 * len(source)
+
+
+@every_rule
+@pytest.mark.parametrize(
+    "source",
+    [
+        ig.shuffled(5000).repeat(4),
+        ig.uniform(500, num_samples=20_000),
+        ig.weighted([100] * 3 + [1] * 4997, num_samples=20_000),
+    ],
+    ids=["in a row", "many of all", "many of a few"],
+)
+def test_copies_go_to_different_batches(rule, source):
+    plan = RULES[rule](CHAT[: source.dataset_size], source=source)
+    assert share_with_copies(listed(plan.shard(seed=0, epoch=0))) < 0.03
+
+
+@every_rule
+def test_copies_that_cannot_be_kept_apart_still_fill_their_batches(rule):
+    plan = RULES[rule](np.array([1024]), source=ig.sequential(1).repeat(56))
+    assert len(plan) == {"packed": 14, "budget": 7}.get(rule, 8)
+
+
+@pytest.mark.parametrize("rule", ["packed", "sized"])
+def test_a_small_source_still_gives_new_companions(rule):
+    plan = RULES[rule](CHAT[:10_000], source=ig.sequential(10_000))
+    assert pairs_that_meet_again(plan) < 0.25
+
+
+@every_rule
+def test_a_shuffle_that_fits_one_window_needs_no_top_up(rule):
+    source = ig.shuffled(3000)
+    assert extra_draws(RULES[rule](CHAT[:3000], source=source), source, seed=5, epoch=9) == 0
+
+
+@every_rule
+def test_a_small_random_source_fits_in_every_epoch(rule):
+    source = ig.uniform(200, num_samples=100)
+    plan = RULES[rule](CHAT[:200], source=source)
+    assert max(extra_draws(plan, source, seed=0, epoch=epoch) for epoch in range(500)) < 200
+
+
+def test_a_key_has_one_short_batch_also_when_topped_up():
+    keys = np.arange(100) % 5
+    plan = ig.grouped(keys, batch_size=8, source=ig.uniform(100), num_batches=100)
+    shorts = Counter(keys[batch[0]] for batch in plan.shard(seed=0, epoch=0) if len(batch) < 8)
+    assert max(shorts.values()) == 1
+
+
+SHORT_AND_LONG = np.array([100] * 500 + [1000] * 500)
+HALVES = [ig.shuffled(500), ig.shuffled(500)]
+CHEAP, DEAR = [9, 1], [1, 9]
+
+
+@pytest.mark.parametrize(
+    "source, dear_epoch",
+    [
+        (ig.schedule([ig.weighted(np.repeat(w, 500)) for w in [CHEAP] * 70 + [DEAR, [8, 1], [7, 1], CHEAP]]), 70),
+        (ig.mix(HALVES, CHEAP, num_samples=1000, changes={900_000: DEAR, 902_000: CHEAP}), 901),
+        (ig.mix(HALVES, CHEAP, num_samples=1000, changes={900_200: DEAR, 900_800: CHEAP}), 900),
+        (ig.cycle(1000, num_samples=5, shuffle=False), 150),
+    ],
+    ids=["schedule", "changes", "changes inside an epoch", "cycle"],
+)
+def test_the_length_is_that_of_the_dearest_phase(source, dear_epoch):
+    plan = ig.packed(SHORT_AND_LONG, capacity=1000, source=source)
+    assert extra_draws(plan, source, seed=0, epoch=dear_epoch) < extra_draws(plan, source, seed=0, epoch=0)
+
+
+def test_an_epoch_that_does_not_fit_raises_and_num_batches_helps():
+    source = ig.custom(lambda seed, epoch: [999 * (epoch == 500)] * 40, length=40, dataset_size=1000, name="late")
+    with pytest.raises(RuntimeError, match=r"epoch 500.*4 batches.*num_batches"):
+        ig.packed(SHORT_AND_LONG, capacity=1000, source=source).indices(seed=0, epoch=500)
+    plan = ig.packed(SHORT_AND_LONG, capacity=1000, source=source, num_batches=40)
+    assert plan.indices(seed=0, epoch=500).tolist() == [999] * 40
+
+
+@every_rule
+def test_num_batches_cuts_fairly_or_goes_on(rule):
+    lengths, source = CHAT[:2000], ig.shuffled(2000)
+    few = RULES[rule](lengths, source=source, num_batches=50)
+    rows = np.concatenate([few.indices(seed=0, epoch=epoch) for epoch in range(100)])
+    assert len(few) == 50 and len(set(rows)) > 1990 and lengths[rows].mean() == pytest.approx(lengths.mean(), rel=0.15)
+    many = RULES[rule](lengths, source=source, num_batches=3 * len(RULES[rule](lengths)))
+    assert extra_draws(many, source, seed=0, epoch=0) == pytest.approx(4000, rel=0.03)
+
+
+def test_drop_last_with_a_source():
+    plan = ig.bucketed(CHAT, batch_size=48, source=ig.shuffled(ROWS), drop_last=True)
+    assert list(map(len, plan.shard(seed=0, epoch=0))) == [48] * (ROWS // 48)
+    assert len(set(plan.indices(seed=0, epoch=0))) == ROWS // 48 * 48
+
+
+def growing_mixture(rule, sources, changes):
+    plans = [ig.shuffled(20_000) for _ in range(sources)]
+    changes = {position: weights[:sources] for position, weights in changes.items()}
+    source = ig.mix(plans, [3, 1, 0, 0][:sources], num_samples=10**7, changes=changes)
+    return RULES[rule](CHAT[: 20_000 * sources], source=source, num_batches=10**5)
+
+
+@every_rule
+def test_later_changes_and_sources_leave_earlier_batches_and_states_alone(rule):
+    first = {150_000: [1, 1, 1, 0]}
+    plans = [growing_mixture(rule, *given) for given in ((2, {}), (3, first), (4, first | {400_000: [0, 0, 1, 1]}))]
+    assert len({plan.fingerprint for plan in plans}) == 3
+    for old, new, change in zip(plans, plans[1:], (150_000, 400_000), strict=False):
+        shards = old.shard(seed=0, epoch=0), new.shard(seed=0, epoch=0)
+        drawn = np.cumsum([len(batch) for batch in islice(shards[0], change // 5)])
+        early, late = drawn.searchsorted([0.6 * change, change - 5000]).tolist()
+        assert listed(islice(shards[0], early)) == listed(islice(shards[1], early)) and old.state_key == new.state_key
+        assert digest_of(old.mixing(early)) == digest_of(new.mixing(early))
+        assert digest_of(old.mixing(late)) != digest_of(new.mixing(late))
+
+
+def test_the_lengths_of_a_later_source_count_once_it_has_joined():
+    source = ig.mix(HALVES, [1, 0], num_samples=10**6, changes={200_000: [1, 1]})
+    first, second = (
+        ig.bucketed(np.repeat([100, length], 500), batch_size=10, source=source, num_batches=10**5) for length in (7, 8)
+    )
+    assert first.state_key == second.state_key and first.fingerprint != second.fingerprint
+    assert [digest_of(first.mixing(at)) == digest_of(second.mixing(at)) for at in (100, 20_000)] == [True, False]
