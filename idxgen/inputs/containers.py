@@ -84,7 +84,7 @@ def in_memory(values: Any, name: str, check_first: Callable[[list[Any]], object]
 
     So a dataset that was passed by mistake is refused before all of it is loaded.
     """
-    if type(values) is list:
+    if type(values) in (list, np.ndarray):
         return values
     values = unpack(values)
     if isinstance(values, tuple) and len(values) == 1 and getattr(values[0], "ndim", 0) == 1:

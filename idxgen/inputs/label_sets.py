@@ -19,6 +19,7 @@ from .libraries import lists_of, unpack
 # Row i has the class numbers labels[offsets[i]:offsets[i + 1]]: offsets, labels, and the number of classes.
 LabelSets: TypeAlias = tuple[Ints, Ints, int]
 
+_PIECE = 2**14
 _FOR_LISTS = "Lists of labels go in as label_lists"
 
 
@@ -66,13 +67,15 @@ def _flatten(label_lists: Any) -> tuple[Column, Any]:
     if lists := lists_of(rows):
         return lists
     if hasattr(rows, "__array__"):
-        array = np.asanyarray(rows)
+        array = np.atleast_1d(rows)
         if array.ndim == 2:
             return np.full(len(array), array.shape[1]), array.reshape(-1)
-        rows = np.atleast_1d(array).tolist()
+        rows = array if array.dtype == object else array.tolist()
     kinds = set(map(type, rows))
     if kinds == {np.ndarray} and len(set(map(attrgetter("dtype", "ndim"), rows))) == rows[0].ndim == 1:
-        return np.fromiter(map(len, rows), np.int64, len(rows)), np.concatenate(rows)  # As pandas holds lists.
+        # As pandas holds lists. Joined in pieces, because NumPy takes 32 bytes for each array that it joins.
+        labels = np.concatenate([np.concatenate(rows[start : start + _PIECE]) for start in range(0, len(rows), _PIECE)])
+        return np.fromiter(map(len, rows), np.int64, len(rows)), labels
     if not kinds <= {list, tuple, set, frozenset}:
         _check_lists(rows)
         rows = [labels.tolist() if hasattr(labels, "tolist") else labels for labels in rows]
@@ -90,6 +93,7 @@ def read_label_lists(label_lists: Any, *, ignore: Any = ()) -> LabelSets:
     except (TypeError, ValueError) as error:  # It counts labels where the caller counts rows.
         message = re.sub(r"(?<=at row )\d+", lambda at: str(offsets.searchsorted(int(at[0]), "right") - 1), str(error))
         raise type(error)(message.replace("Groups(column, ignore=[None])", "ignore=[None]")) from None
+    del labels  # It may be a copy, which would add to the peak.
     if ignore is None:
         refuse_marker(groups.classes, "label_lists", "ignore={}")
     numbers = groups.class_numbers()

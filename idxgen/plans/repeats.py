@@ -12,7 +12,7 @@ from ..core.shard import FlatReader
 from ..fingerprint import Identity
 from ..inputs.arguments import number
 from ..inputs.groups import Groups
-from ..inputs.label_sets import read_label_lists, read_multi_hot
+from ..inputs.label_sets import LabelSets, read_label_lists, read_multi_hot
 from ..kernels.lookup import build_guide
 from ..kernels.repeats import rarest_label_counts, repeat_items
 from ..kernels.words import Ints
@@ -53,6 +53,14 @@ def _stretched_offsets(widths: Ints, unit: int) -> Ints:
     return offsets
 
 
+def _rarest_counts(label_sets: LabelSets) -> Ints:
+    """For each item, how many items carry its rarest label."""
+    offsets, labels, classes = label_sets
+    rarest = np.empty(len(offsets) - 1, np.int64)
+    rarest_label_counts(offsets, labels, classes, rarest)
+    return rarest
+
+
 def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: float, ignore: Any = None) -> FlatPlan:
     """Oversample the items that carry rare labels (Gupta, Dollar and Girshick, 2019).
 
@@ -67,12 +75,9 @@ def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: 
     if (label_lists is None) == (multi_hot is None):
         raise TypeError("give one of label_lists and multi_hot")
     threshold = number(threshold, "threshold", 0, 1)
-    if multi_hot is None:
-        offsets, labels, classes = read_label_lists(label_lists, ignore=ignore)
-    elif ignore is None:
-        offsets, labels, classes = read_multi_hot(multi_hot)
-    else:
+    if multi_hot is not None and ignore is not None:
         raise TypeError("ignore applies to label_lists; leave those columns out of multi_hot instead")
-    rarest = np.empty(len(offsets) - 1, np.int64)
-    rarest_label_counts(offsets, labels, classes, rarest)
+    rarest = _rarest_counts(
+        read_label_lists(label_lists, ignore=ignore) if multi_hot is None else read_multi_hot(multi_hot)
+    )
     return _RepeatFactor(rarest, threshold)

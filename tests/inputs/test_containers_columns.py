@@ -70,10 +70,10 @@ def test_strings_take_at_most_40_bytes_a_row(name):
     assert total_peak(lambda: ig.Groups(column)) <= 40 * ROWS
 
 
-@pytest.mark.parametrize("labels", [CODES + 1000, WORDS[CODES]], ids=["numbers", "strings"])
+@pytest.mark.parametrize("labels, each", [(CODES + 1000, 4), (WORDS[CODES], 4), (CODES, 1)])
 @pytest.mark.parametrize("name", FROM_ARROW)
-def test_lists_take_at_most_40_bytes_a_label(name, labels):
-    lists = pa.ListArray.from_arrays(np.arange(0, ROWS + 1, 4), labels)
+def test_lists_take_at_most_40_bytes_a_label(name, labels, each):
+    lists = pa.ListArray.from_arrays(np.arange(0, ROWS + 1, each), labels)
     column = FROM_ARROW[name](lists)
     expected = ig.repeat_factor(lists.to_pylist(), threshold=0.1)
     assert ig.repeat_factor(column, threshold=0.1).fingerprint == expected.fingerprint
