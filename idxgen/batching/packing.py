@@ -16,6 +16,7 @@ from ..kernels.words import Floats, Ints
 
 _PACKS_PER_SPARE = 2500  # The allowance: 0.04% more packs.
 _PACKS_PER_CLASS = 16  # With that many, rows seldom meet again as it is.
+_ROWS_PER_CLASS = 10  # With that many, classes are wide enough.
 _NARROWINGS = (2, 4, 8, 32, 128, 1024)  # At least half of the spare room is left for the sweeps.
 _SWEEPS = (8, 4, 2)
 
@@ -62,6 +63,8 @@ def spread(plain: Packing, capacity: int, most: int, allowed: int, apart: bool =
 
 
 def _widen(plain: Packing, capacity: int, most: int, allowed: int) -> Packing:
+    if len(plain.pack_of) >= _ROWS_PER_CLASS * len(plain.lengths):
+        return plain
     totals = plain.lengths.astype(np.float64) * np.diff(plain.offsets)
     spare = max(allowed * capacity - float(totals.cumsum()[-1]), 0)  # `sum` would round differently on other CPUs.
     for narrowing in _NARROWINGS:

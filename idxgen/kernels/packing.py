@@ -44,16 +44,14 @@ def _pop(heap: Matrix) -> int:
 
 
 @helper
-def _set_aside(packs: Matrix, heap: Matrix, newest: int, pack: int) -> int:
-    """Put a pack in the heap, behind the newest entry if that has equal room. Returns the newest entry."""
+def _chain(packs: Matrix, newest: int, pack: int) -> int:
+    """Link a pack behind the heap's newest entry if that has equal room. Returns the head of its chain."""
     if newest != _NONE and packs[newest, _ROOM] == packs[pack, _ROOM]:
         packs[pack, _NEXT] = packs[newest, _NEXT]
         packs[newest, _NEXT] = pack
-    else:
-        packs[pack, _NEXT] = _NONE
-        _push(heap, packs[pack, _ROOM], pack)
-        newest = pack
-    return newest
+        return newest
+    packs[pack, _NEXT] = _NONE
+    return pack
 
 
 @helper
@@ -88,7 +86,9 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
         while top != _NONE:
             pack = top
             top = packs[pack, _NEXT]
-            newest = _set_aside(packs, heap, newest, pack)
+            newest = _chain(packs, newest, pack)
+            if newest == pack:
+                _push(heap, packs[pack, _ROOM], pack)
         for group in range(len(lengths) - 1, -1, -1):
             length = lengths[group]
             share = offsets[group + 1] - offsets[group]
@@ -117,7 +117,9 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
                 if room < length or items == most or (apart and left > 1):
                     top = packs[pack, _NEXT]
                     if room >= lengths[0] and items < most:
-                        newest = _set_aside(packs, heap, newest, pack)
+                        newest = _chain(packs, newest, pack)
+                        if newest == pack:
+                            _push(heap, room, pack)
                         room_held += room if room >= length else 0
             placed[group] += share
     return count
