@@ -1,6 +1,6 @@
 """The sets of rows that an audit reports on: classes, with one or several to a row, and a mixture's sources."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from ..arithmetic import offsets_of
 from ..batching.sources import joined_sources
 from ..core.plan import Plan
-from ..inputs.containers import Column
+from ..inputs.containers import Column, in_memory
 from ..inputs.groups import Groups, as_groups
-from ..inputs.label_sets import LabelSets, read_label_lists, read_multi_hot
+from ..inputs.label_sets import read_multi_hot
+from ..inputs.libraries import unpack
 from ..kernels.words import ABSENT, Floats, Ints
 
 
@@ -65,40 +66,51 @@ class Usage(NamedTuple):
         return Usage._make(column[order] for column in self)
 
 
-def _by_class(label_sets: LabelSets, names: Column) -> RowSets:
-    offsets, numbers, _ = label_sets
+def _by_class(offsets: Ints, numbers: Ints, names: Column) -> RowSets:
+    """Row i has the class numbers numbers[offsets[i]:offsets[i + 1]], which may repeat. -1 is no class."""
     rows = len(offsets) - 1
-    pairs = np.unique(numbers * rows + np.arange(rows).repeat(np.diff(offsets)))  # A row may name a class twice.
+    pairs = np.unique((numbers * rows + np.arange(rows).repeat(np.diff(offsets)))[numbers >= 0])
     present, sizes = np.unique(pairs // rows, return_counts=True)
     return RowSets(names[present], offsets_of(sizes), pairs % rows, rows)
 
 
+def _from_matrix(matrix: Any) -> RowSets:
+    offsets, numbers, classes = read_multi_hot(matrix)
+    return _by_class(offsets, numbers, np.arange(classes))
+
+
+def _from_lists(rows: Sequence[Any]) -> RowSets:
+    offsets = offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+    if offsets[-1] == 0:
+        return NO_SETS._replace(rows=len(rows))
+    groups = Groups(list(chain.from_iterable(rows)), ignore=[None], name="labels, with all rows joined,")
+    return _by_class(offsets, groups.class_numbers(), groups.classes)
+
+
+def _is_list(row: Any) -> bool:
+    """A tuple is one composite label."""
+    return isinstance(row, list | set | frozenset) or getattr(row, "ndim", 0) == 1
+
+
 def _read_several(labels: Any) -> RowSets | None:
     """None unless the labels are a 0/1 matrix, or a list for each row."""
-    if not hasattr(labels, "tocoo"):
-        labels = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
-        rows = list(labels) if hasattr(labels, "__len__") else []
-        if not rows or not (isinstance(rows[0], list | tuple | set | frozenset) or np.ndim(rows[0]) == 1):
+    if hasattr(labels, "tocoo"):
+        return _from_matrix(labels)
+    labels = unpack(labels)
+    rows = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
+    if not isinstance(rows, list | tuple) or not rows or not all(map(_is_list, rows)):
+        return None
+    if len(set(map(len, rows))) == 1 and (matrix := np.asarray(rows)).dtype.kind in "biuf":
+        if np.isin(matrix, (0, 1)).all():
+            return _from_matrix(matrix)
+        if matrix.dtype.kind == "f":  # Soft labels.
             return None
-        if not _is_matrix(rows):
-            label_sets = read_label_lists(rows)
-            flat = list(chain.from_iterable(rows))
-            return _by_class(label_sets, Groups(flat, ignore=()).classes if flat else ABSENT)
-    label_sets = read_multi_hot(labels)
-    return _by_class(label_sets, np.arange(label_sets[2]))
-
-
-def _is_matrix(rows: list[Any]) -> bool:
-    try:
-        matrix = np.asarray(rows)
-    except ValueError:
-        return False
-    return matrix.ndim == 2 and matrix.dtype.kind in "biuf" and bool(np.isin(matrix, (0, 1)).all())
+    return _from_lists(rows)
 
 
 def read_classes(labels: Any) -> RowSets:
     if isinstance(labels, Iterator):
-        labels = list(labels)
+        labels = in_memory(labels, "labels", len)
     try:
         groups = as_groups(labels, ignore=())
     except (TypeError, ValueError):

@@ -72,7 +72,7 @@ class _Grouper(Batcher):
         self.short_batches = None if drop_last else _ADVICE
 
     def column(self, rows: int) -> Identity:
-        present = Groups(self._keys[:rows], ignore=-1 if self._keys[:rows].min() < 0 else ())
+        present = Groups(self._keys[:rows], ignore=-1)
         return present, self._sizes[present.classes]
 
     def _keys_of(self, draws: Ints) -> Ints:

@@ -127,7 +127,7 @@ def test_a_row_counts_for_each_of_its_labels(labels):
 
 
 def test_label_lists_keep_their_names():
-    assert ig.audit(ig.sequential(2), [["dog", "ant"], ["dog"]]).classes.tolist() == ["ant", "dog"]
+    assert ig.audit(ig.sequential(2), [["dog", "ant"], ["dog", None]]).classes.tolist() == ["ant", "dog"]
 
 
 def test_repeat_factors_lift_the_rare_classes_of_coco(real_data):
@@ -167,3 +167,14 @@ def test_the_plot_shows_sources_and_efficiency(tmp_path):
     figure.savefig(tmp_path / "audit.png")
     sources, efficiency = ([bar.get_height() for bar in panel.patches] for panel in figure.axes[1:3])
     assert sources == [0.75, 0.25, 0.25, 0.75] and efficiency == [report.fill, report.step_efficiency]
+
+
+@pytest.mark.parametrize("library, kind", [("pandas", "Series"), ("polars", "Series"), ("pyarrow", "array")])
+def test_list_columns_of_labels(library, kind):
+    column = getattr(pytest.importorskip(library), kind)
+    for labels in (LISTS, MATRIX.tolist()):
+        assert ig.audit(ig.sequential(4), column(labels)).class_sizes.tolist() == [2, 3, 1]
+
+
+def test_tuples_are_composite_labels():
+    assert ig.audit(ig.sequential(3), [(0, 1), (1, 0), (0, 1)]).classes.tolist() == [(0, 1), (1, 0)]

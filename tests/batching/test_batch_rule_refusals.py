@@ -37,6 +37,7 @@ WRONG_VALUES = [
     (lambda: ig.grouped([], batch_size=2), "keys must not be empty"),
     (lambda: ig.grouped(["a", "b"], batch_size={"a": 1, "b": 0}), r"batch_size\['b'\] must be at least 1"),
     (lambda: ig.audit(FOUR, [0, 1], seed=0), "labels must be as long"),
+    (lambda: ig.audit(FOUR, np.full((4, 2), 0.5), seed=0), "labels.*argmax"),
     (lambda: ig.audit(FOUR, lengths=[1, 2], seed=0), "lengths must be as long"),
     (lambda: ig.audit(ig.shuffled([5]), lengths=[1, 2], seed=0), "lengths must cover.*row 5"),
     (lambda: ig.audit(ig.shuffled(10**12), seed=0), "rows to audit"),
