@@ -24,7 +24,15 @@ from ..kernels.mixing import merge
 from ..kernels.words import Ints
 from .batch import kept_whole
 from .mixture import Mixture, Routes
-from .parts import are_flat, check_not_empty, check_plans, choose_length, chunk_for, place_sources, with_batches_of
+from .parts import (
+    are_flat,
+    check_not_empty,
+    check_plans,
+    choose_length,
+    chunk_for_sources,
+    place_sources,
+    with_batches_of,
+)
 from .reach import is_mistimed
 
 _PURPOSE = purpose("mix")
@@ -40,7 +48,7 @@ class _Mix(Plan):
         self._ranks = ranks
         used = set(chain.from_iterable(phase.numbers.tolist() for phase in mixture.phases))
         self._used = [plans[number] for number in sorted(used)]
-        chunk = chunk_for(len(used))
+        chunk = chunk_for_sources(len(used))
         if isinstance(self, FlatPlan):
             super().__init__(description._replace(chunk=chunk))
         else:

@@ -83,7 +83,7 @@ def with_batches_of(description: Description, plans: Sequence[Plan], reads: int 
     return description._replace(batch_size=batch_size, chunk=reads * units * batch_size, short_batches=short_batches)
 
 
-def chunk_for(sources: int) -> int:
+def chunk_for_sources(sources: int) -> int:
     """How many indices to read at a time, where each source costs a call per chunk."""
     return min(max(4 * CHUNK, 1024 * sources), 2**20)
 

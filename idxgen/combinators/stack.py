@@ -18,7 +18,7 @@ from ..inputs.columns import check_same_length, read_integers
 from ..kernels.keys import derive_key, purpose
 from ..kernels.positions import spread_runs
 from ..kernels.words import Ints
-from .parts import check_not_empty, check_plans, choose_length, chunk_for, place_sources
+from .parts import check_not_empty, check_plans, choose_length, chunk_for_sources, place_sources
 from .reach import is_mistimed
 
 _PURPOSE = purpose("stack")
@@ -44,7 +44,7 @@ class _Stack(BatchPlan):
             needs_seed=any(layer.plan.needs_seed for layer in self._layers),
             needs_epoch=any(layer.plan.needs_epoch or length * layer.size % len(layer.plan) for layer in self._layers),
             batch_size=batch_size,
-            chunk=chunk_for(len(self._layers)),
+            chunk=chunk_for_sources(len(self._layers)),
         )
         super().__init__(description)
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.description import CHUNK, Description
+from ..batching.rule import chunk_for
+from ..core.description import Description
 from ..core.layout import Layout
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader
@@ -31,7 +32,7 @@ class _ReadyBatches(BatchPlan):
             needs_epoch=shuffle,
             default_tail="pad" if shuffle else "exact",
             batch_size=largest,
-            chunk=CHUNK * count // max(len(indices), 1) * largest,  # CHUNK indices on average.
+            chunk=chunk_for(len(indices), count, largest),
             highest_index=int(indices.max(initial=-1)),
         )
         super().__init__(description)
