@@ -4,9 +4,11 @@ Each scenario is a function that asserts on every rank. A file's scenarios share
 because importing a framework takes longer than all of them.
 """
 
+import gc
 import os
 import subprocess
 import sys
+import time
 import traceback
 from datetime import timedelta
 from pathlib import Path
@@ -14,20 +16,25 @@ from pathlib import Path
 import torch.distributed as dist
 import torch.distributed.nn  # noqa: F401  Imported after the group exists, it can abort the exit.
 
+# A forked worker that collected its parent's dead models would wait for threads that it does not have.
+os.register_at_fork(after_in_child=gc.freeze)
+
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
 def join(folder, rank, world_size):
     """A file store, so that nothing listens beyond loopback."""
     store = Path(folder, "store").as_uri()
-    dist.init_process_group("gloo", store, timedelta(seconds=60), world_size, rank)
+    dist.init_process_group(
+        "gloo", store, timedelta(seconds=int(os.environ.get("IDXGEN_PATIENCE", 120))), world_size, rank
+    )
 
 
 def launch(script, world_size, folder):
     """The outcome of each scenario on each rank: "ok" or a traceback."""
     common = {**os.environ, **LOOPBACK, "MASTER_PORT": "0", "OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "true"}
     common |= {"WORLD_SIZE": str(world_size), "LOCAL_WORLD_SIZE": str(world_size)}
-    common["PYTHONPATH"] = str(Path(__file__).parent)
+    common["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
     with open(folder / "log", "w") as log:
         processes = [
             subprocess.Popen(
@@ -40,8 +47,12 @@ def launch(script, world_size, folder):
             for rank in range(world_size)
         ]
         try:
-            for process in processes:
-                process.wait(600)
+            deadline = time.monotonic() + 900
+            while time.monotonic() < deadline:
+                codes = [process.poll() for process in processes]
+                if any(codes) or None not in codes:
+                    break
+                time.sleep(0.1)
         finally:
             for process in processes:
                 process.kill()
@@ -52,21 +63,42 @@ def launch(script, world_size, folder):
 
 
 def scenarios(namespace):
-    return [name for name in namespace if name.startswith("check_")]
+    """IDXGEN_SCENARIO picks those whose name holds it."""
+    return [name for name in namespace if name.startswith("check_") and os.environ.get("IDXGEN_SCENARIO", "") in name]
 
 
 def serve(namespace):
-    rank = int(os.environ["RANK"])
-    join(Path.cwd(), rank, int(os.environ["WORLD_SIZE"]))
+    """Each scenario has a folder of its own."""
+    rank, root = int(os.environ["RANK"]), Path.cwd()
+    join(root, rank, int(os.environ["WORLD_SIZE"]))
     for name in scenarios(namespace):
+        (root / name).mkdir(exist_ok=True)
+        os.chdir(root / name)
         try:
             namespace[name]()
             outcome = "ok"
         except BaseException:
             outcome = traceback.format_exc()
-        Path(f"{name}.{rank}").write_text(outcome)
+        (root / f"{name}.{rank}").write_text(outcome)
+        gc.collect()
         dist.barrier()
     dist.destroy_process_group()
+
+
+def from_all(value):
+    values = [None] * dist.get_world_size()
+    dist.all_gather_object(values, value)
+    return values
+
+
+def errors_of(work):
+    """The messages of the ranks on which it raises. It must not wait for other ranks."""
+    try:
+        work()
+        message = None
+    except (RuntimeError, ValueError) as error:
+        message = str(error)
+    return list(filter(None, from_all(message)))
 
 
 def place():

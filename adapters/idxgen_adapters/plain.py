@@ -1,6 +1,7 @@
 """Plans as plain Python iterators, for NumPy, JAX or any other loop."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,7 @@ import numpy as np
 import idxgen
 from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import MAX_LENGTH
-
-from ._adapter import Adapter, PassIterator
-from ._forms import Arrays, Form, Piece
+from idxgen.running import Adapter, Arrays, Feed, Form, Pass, PassIterator, Piece
 
 __all__ = ["CycleIter", "Sampler"]
 
@@ -32,35 +31,42 @@ class Sampler(Adapter):
         world_size: int | None = None,
         tail: Tail | None = None,
     ) -> None:
-        super().__init__(plan, Form() if isinstance(plan, idxgen.FlatPlan) else Arrays(), seed, rank, world_size, tail)
-        self._layout()
+        self.feed = Feed(plan, Arrays(), seed=seed, rank=rank, world_size=world_size, tail=tail)
+
+    def __iter__(self) -> PassIterator:
+        return PassIterator.over(self.feed)
 
     def forever(self) -> PassIterator:
-        """Epoch after epoch, on any number of ranks. `set_epoch` chooses where it goes on."""
-        return PassIterator.over(self, endless=True)
+        """Epoch after epoch, on any number of ranks. `set_epoch` chooses the one after this."""
+        return PassIterator.over(self.feed, endless=True)
 
-    def state_dict(self) -> dict[str, Any]:
-        """Where the run stands, as a small JSON-safe dict that is the same on all ranks."""
-        return self._state()
+    def state_dict(self, steps: int | None = None) -> dict[str, Any]:
+        """Where the run stands, or stood after `steps` batches of this pass. JSON-safe, and the same on all ranks."""
+        return self.feed.state_dict(steps)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Let the next pass go on from a state. One that does not fit raises ValueError and changes nothing."""
-        self._load(state)
+        """Go on from a state. One that does not fit raises ValueError and changes nothing."""
+        self.feed.load_state_dict(state)
 
 
 class _Elements(Form):
-    def __init__(self, data: Any) -> None:
-        self._elements = np.fromiter(data, object, len(data))
+    def __init__(self, data: Iterable[Any]) -> None:
+        self.elements = np.fromiter(data, object)
 
-    def pieces(self, shard: idxgen.Shard[Any]) -> Iterator[Piece]:
-        start, size = 0, 256  # Programs make one of these per class, so start small.
+    def pieces(self, current: Pass) -> Iterator[Piece]:
+        shard = current.shard()
+        start = 0
+        size = 256  # Programs make one of these per class, so start small.
         while start < len(shard):
-            yield self._elements[shard[start : start + size]].tolist(), None
-            start, size = start + size, min(2 * size, 4096)
+            yield Piece(self.elements[shard[start : start + size]].tolist())
+            start += size
+            size = min(2 * size, 4096)
 
 
 class CycleIter(PassIterator):
     """An endless iterator over a copy of `data`, in laps that each hold every element once.
+
+    Without a seed it takes one from Python's global generator, or 0 if it is given a rank.
 
     >>> letters = CycleIter("abc", shuffle=False)
     >>> "".join(next(letters) for _ in range(5))
@@ -68,16 +74,28 @@ class CycleIter(PassIterator):
     """
 
     def __new__(
-        cls, data: Any, shuffle: bool = True, *, seed: int = 0, rank: int = 0, world_size: int = 1
+        cls,
+        data: Any,
+        shuffle: bool = True,
+        *,
+        seed: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
     ) -> "CycleIter":
-        if not hasattr(data, "__len__"):
-            raise TypeError(f"data must have a length, got {data!r:.80}; pass list(data)")
-        if len(data) == 0:
+        if not isinstance(data, Iterable) and not hasattr(data, "__len__"):
+            raise TypeError(f"data must be an iterable, got {data!r:.80}")
+        if isinstance(data, set | frozenset) and world_size not in (None, 1):
+            raise TypeError("data must not be a set, whose order differs between ranks; pass sorted(data)")
+        form = _Elements(map(data.__getitem__, range(len(data))) if not isinstance(data, Iterable) else data)
+        if len(form.elements) == 0:
             raise ValueError("data must not be empty")
-        plan = idxgen.cycle(len(data), num_samples=MAX_LENGTH, shuffle=shuffle)
-        adapter = Adapter(plan, _Elements(data), seed, rank, world_size, "drop")
-        adapter._layout()
-        return cls.over(adapter, endless=True)
+        plan = idxgen.cycle(len(form.elements), num_samples=MAX_LENGTH, shuffle=shuffle)
+        unseeded = seed is None
+        if unseeded:
+            seed = random.getrandbits(63) if shuffle and rank is None and world_size is None else 0
+        feed = Feed(plan, form, seed=seed, rank=rank, world_size=world_size, tail="drop")
+        feed.adopts_seed = unseeded
+        return cls.over(feed, endless=True)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         """All is done in `__new__`, as for any `chain`."""

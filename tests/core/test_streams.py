@@ -52,12 +52,13 @@ def observe(name, size):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_stream_and_a_format_1_state_are_as_released(case):
+def test_the_stream_is_as_released_and_its_pinned_state_goes_on(case):
     pinned, (plan, observed) = json.loads(PINS.read_text())[case], observe(*CASES[case])
-    assert observed == pinned
+    assert (observed["stream"], observed["then"]) == (pinned["stream"], pinned["then"])
     sampler = Sampler(plan, seed=7, rank=1, world_size=2)
     sampler.load_state_dict(pinned["state"])
-    assert joined(islice(sampler, 1))[:4] == pinned["then"] and pinned["state"]["format"] == 1
+    assert sampler.state_dict() == observed["state"]
+    assert joined(islice(sampler, 1))[:4] == pinned["then"]
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import random
 from itertools import islice, permutations
 
 import pytest
@@ -44,33 +45,26 @@ def test_one_rank_takes_the_next_epoch_at_the_first_next():
     assert list(sampler) == list(sampler) == epoch(7)
 
 
-def test_several_ranks_may_peek_once_but_must_set_the_epoch():
+def test_several_ranks_may_peek_but_must_set_the_epoch():
     sampler = Sampler(PLAN, seed=0, rank=1, world_size=2)
     next(iter(sampler))
     assert list(sampler) == epoch(0, rank=1, world_size=2)
     with pytest.raises(RuntimeError, match="set_epoch"):
         list(sampler)
     sampler = Sampler(PLAN, seed=0, rank=1, world_size=2)
-    next(iter(sampler)), next(iter(sampler))
+    assert [next(iter(sampler)) for _ in range(3)] == epoch(0, rank=1, world_size=2)[:1] * 3
     with pytest.raises(RuntimeError, match="set_epoch"):
         next(iter(sampler))
     fixed = Sampler(ig.sequential(4), rank=1, world_size=2)
     assert list(fixed) == list(fixed) == list(fixed) == [1, 3]
 
 
-def test_an_iterator_does_not_outlive_its_epoch():
+def test_an_open_pass_finishes_its_own_epoch():
     sampler = Sampler(PLAN, seed=0)
     iterator = iter(sampler)
-    next(iterator)
-    sampler.set_epoch(0)
-    assert next(iterator) == epoch(0)[1]
-    sampler.set_epoch(1)
-    with pytest.raises(RuntimeError, match="set_epoch"):
-        next(iterator)
-    iterator = iter(sampler)
-    assert list(islice(iterator, 22)) == epoch(1)
-    sampler.set_epoch(2)
-    assert list(iterator) == []
+    first = next(iterator)
+    sampler.set_epoch(4)
+    assert [first, *iterator] == epoch(0) and sampler.epoch == 4 and list(sampler) == epoch(4)
 
 
 def test_forever_advances_on_every_rank_and_obeys_set_epoch():
@@ -82,7 +76,7 @@ def test_forever_advances_on_every_rank_and_obeys_set_epoch():
     again = resumed(sampler.state_dict(), **place).forever()
     assert list(islice(again, 40)) == list(islice(endless, 40))
     sampler.set_epoch(0)
-    assert list(islice(endless, 22)) == epoch(0, **place) + epoch(1, **place)
+    assert list(islice(endless, 23)) == epoch(8, **place)[-1:] + epoch(0, **place) + epoch(1, **place)
     with pytest.raises(ValueError, match="nothing"):
         next(Sampler(ig.sequential(0)).forever())
 
@@ -159,7 +153,7 @@ def test_a_foreign_or_damaged_state_changes_nothing():
     for state, message in [
         (state_after(5, plan=ig.shuffled(23)), "another plan"),
         (other_seed, "seed=1"),
-        ({**good, "format": 2}, "upgrade"),
+        ({**good, "format": 3}, "upgrade"),
         (None, "damaged"),
         *(({**good, key: value}, "damaged") for key in good for value in (-1, "7", None, 1.5, object())),
         *(({name: good[name] for name in good if name != key}, "damaged") for key in good),
@@ -219,4 +213,19 @@ def test_a_state_says_what_comes_next_after_set_epoch():
     endless = sampler.forever()
     next(endless)
     sampler.set_epoch(2)
+    assert endless.state_dict() == state_after(1)
+    list(islice(endless, 21))
     assert endless.state_dict() == state_after(0, 2)
+
+
+def test_an_unseeded_cycle_iter_is_as_random_as_python():
+    def draw(number, **options):
+        random.seed(number)
+        return [list(islice(CycleIter((n for n in range(200)), **options), 20)) for _ in range(2)]
+
+    assert draw(1) == draw(1) != draw(2) and draw(1)[0] != draw(1)[1]
+    assert draw(1, rank=0, world_size=1) == draw(2, seed=0)
+    first, second = CycleIter(range(200)), CycleIter(range(200))
+    next(first)
+    second.load_state_dict(first.state_dict())
+    assert list(islice(first, 300)) == list(islice(second, 300))

@@ -7,14 +7,14 @@ from itertools import count
 from typing import Any
 
 import idxgen
+from idxgen.arithmetic import divide_up
 from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import integer, rank_in_world
 from idxgen.inputs.columns import check_same_length, is_column
+from idxgen.running import Adapter, Endless, Lists, PassIterator
 
-from .._adapter import Adapter
-from .._endless import Endless
-from .._forms import Lists, require_batches
-from .base import Planned, Sampler, checked, place, runs
+from .base import Planned, Sampler, checked, runs
+from .feed import PlanFeed, place
 
 
 class PlanSampler(Adapter, Sampler):
@@ -23,9 +23,6 @@ class PlanSampler(Adapter, Sampler):
     >>> list(PlanSampler(idxgen.sequential(5).batch(2)))
     [[0, 1], [2, 3], [4]]
     """
-
-    _advances = _needs_even_steps = True
-    batch_size = None  # MegEngine's workers read it.
 
     def __init__(
         self,
@@ -36,8 +33,15 @@ class PlanSampler(Adapter, Sampler):
         world_size: int | None = None,
         tail: Tail | None = None,
     ) -> None:
-        super().__init__(require_batches(plan), Lists(), seed, *place(rank, world_size), tail)
-        self._layout()
+        rank, world_size = place(rank, world_size)
+        self.feed = PlanFeed(plan, Lists(), seed=seed, rank=rank, world_size=world_size, tail=tail)
+
+    @property
+    def batch_size(self) -> None:
+        """MegEngine's workers read it."""
+
+    def __iter__(self) -> PassIterator:
+        return PassIterator.over(self.feed)
 
     def batch(self) -> Iterator[list[int]]:
         """The next pass."""
@@ -47,7 +51,7 @@ class PlanSampler(Adapter, Sampler):
 def _on_indices(strategy: Any, indices: Any, size: int) -> idxgen.FlatPlan:
     if indices is None:
         return strategy(size)
-    if not is_column(indices):
+    if not (is_column(indices) and hasattr(indices, "__len__")):
         raise ValueError(f"indices must be a list or an array, got {indices!r:.80}")
     return strategy(len(indices)).over(indices, dataset_size=size)
 
@@ -69,7 +73,7 @@ class SequentialSampler(Planned):
         self.indices = indices
         super().__init__(dataset, batch_size, drop_last, None, world_size, rank, seed)
 
-    def _build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
+    def build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
         return _on_indices(idxgen.sequential, self.indices, len(self.dataset))
 
 
@@ -89,7 +93,7 @@ class RandomSampler(Planned):
         self.indices = indices
         super().__init__(dataset, batch_size, drop_last, None, world_size, rank, seed)
 
-    def _build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
+    def build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
         return _on_indices(idxgen.shuffled, self.indices, len(self.dataset))
 
 
@@ -110,8 +114,8 @@ class ReplacementSampler(Planned):
         self.weights = weights
         super().__init__(dataset, batch_size, drop_last, num_samples, world_size, rank, seed)
 
-    def _build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
-        draws = -(-(total or len(self.dataset)) // world_size) * world_size
+    def build_plan(self, total: int | None, world_size: int) -> idxgen.FlatPlan:
+        draws = divide_up(total or len(self.dataset), world_size) * world_size
         if self.weights is None:
             return idxgen.uniform(len(self.dataset), num_samples=draws)
         plan = idxgen.weighted(self.weights, num_samples=draws)
@@ -147,13 +151,27 @@ class Infinite(Endless, Sampler):
             if len(sampler) == 0:
                 raise ValueError(f"cannot repeat {sampler!r:.80} forever: it is empty")
         super().__init__(sampler)
-        self.sampler = sampler
+
+    @property
+    def sampler(self) -> Any:
+        return self.source
+
+    @sampler.setter
+    def sampler(self, sampler: Any) -> None:
+        self.restart(sampler)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        belongs_to_sampler = not name.startswith("_") and name not in ("sampler", "source")
+        if belongs_to_sampler and hasattr(vars(self).get("source"), name):
+            setattr(self.source, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return sys.maxsize
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "sampler":
+        if name.startswith("_") or name in ("sampler", "source"):
             raise AttributeError(name)
         return getattr(self.sampler, name)
 

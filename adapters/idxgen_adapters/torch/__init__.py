@@ -5,20 +5,16 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("idxgen_adapters.torch needs PyTorch: pip install torch") from error
 
-from .class_aware import (
+from .compat.esvit import (
     ClassAwareAverageSampler,
     ClassAwareDistributedSampler,
     ClassAwareMedianSampler,
     ClassAwareTargetSizeSampler,
 )
-from .drop_ins import (
-    PerfectBatchSampler,
-    RandomImbalancedSampler,
-    RandomMultipleGallerySampler,
-    SceneBatchSampler,
-    SubsetSampler,
-)
-from .helpers import CombineDataset, ForeverDataIterator, concatenate, send_to_device
+from .compat.multilingual_tts import PerfectBatchSampler, RandomImbalancedSampler, SubsetSampler
+from .compat.pytorch3d import SceneBatchSampler
+from .compat.transfer_helpers import CombineDataset, ForeverDataIterator, concatenate, send_to_device
+from .compat.transfer_learning import RandomMultipleGallerySampler
 from .loader import Loader
 from .samplers import BatchSampler, Sampler
 

@@ -1,28 +1,118 @@
 """Plans as samplers for a DataLoader of the user's own."""
 
-import copy
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any, ClassVar
 
-import torch.distributed as dist
-from torch.utils.data import DistributedSampler
+import torch
+from torch.utils import data
 
 import idxgen
 from idxgen.core.layout import Tail
+from idxgen.running import Adapter, Form, Indices, Lists, PassIterator, Progress
 
-from .._adapter import Adapter
-from .._forms import Flattened, Form, Lists, require_batches
-from .._progress import Pass
-from .._state import Point
-from . import frameworks
-from .frameworks import Callers
+from .call_stack import find_callers
+from .feed import TorchFeed
 
-_DISTRIBUTED = dist.is_available()
+# Untyped, because its writable attributes are computed here.
+_DistributedSampler: Any = data.DistributedSampler
 
 
-class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, override]
+class TorchAdapter(Adapter):
+    """What frameworks expect of any sampler."""
+
+    feed: TorchFeed
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the passes that follow. An open pass finishes its own."""
+        self.feed.offer_epoch(epoch)
+
+    @property
+    def num_replicas(self) -> int:
+        return self.world_size
+
+    @property
+    def process_group(self) -> Any:
+        return self.feed.process_group
+
+
+class _Distributed(TorchAdapter, _DistributedSampler):  # type: ignore[misc]
     """Being a DistributedSampler keeps Lightning from sharding it again. None of that class's code runs."""
 
-    _needs_even_steps = True
+    @property
+    def num_samples(self) -> int:
+        return len(self)
+
+    @property
+    def total_size(self) -> int:
+        """The indices of all ranks together."""
+        feed = self.feed
+        world_size = self.world_size
+        tail = feed.choose_tail(0)
+        layouts = (feed.plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size))
+        return sum(Indices().count(feed.plan, layout) for layout in layouts)
+
+    @property
+    def shuffle(self) -> bool:
+        return self.plan.needs_seed
+
+    @property
+    def drop_last(self) -> bool:
+        return self.feed.tail == "drop"
+
+    @property
+    def dataset(self) -> Any:
+        """A plan knows only the numbers of its rows."""
+        return range(self.plan.index_bound)
+
+
+class _Preparable(TorchAdapter):
+    """Accelerate's `prepare` gives a generator to any sampler that has none, just before it shards it."""
+
+    @property
+    def generator(self) -> torch.Generator | None:
+        return vars(self).get("generator")
+
+    @generator.setter
+    def generator(self, generator: torch.Generator) -> None:
+        if not any(caller.function == "prepare_data_loader" for caller in find_callers()):
+            raise AttributeError("an idxgen sampler takes no generator; its order is fixed by seed= and the epoch")
+        vars(self)["generator"] = generator
+        self.feed.dealt_by_host = True
+
+
+class IndexView(_Distributed):
+    """The `.sampler` of a batch sampler or Loader: this rank's indices in the current epoch."""
+
+    def __init__(self, feed: TorchFeed, dataset: Any = None) -> None:
+        self.feed = feed
+        self._dataset = dataset
+
+    @property
+    def dataset(self) -> Any:
+        return super().dataset if self._dataset is None else self._dataset
+
+    def __len__(self) -> int:
+        count = self.plan.count_indices(self.feed.layout(self.plan))
+        if count is None:
+            raise TypeError(f"with {self.plan!r}, a rank's number of indices varies by epoch")
+        return count
+
+    def __iter__(self) -> Iterator[int]:
+        standing = self.feed.cursor.standing()
+        seed = self.seed if standing.seed is None else standing.seed
+        start = Progress(standing.epoch, plan=self.plan, seed=seed, drawn=standing.drawn)
+        pieces = Indices().pieces(self.feed.open_pass(self, start))
+        return chain.from_iterable(piece.items for piece in pieces)
+
+
+class _PreparableView(_Preparable, IndexView):
+    pass
+
+
+class _Bare(TorchAdapter):
+    _form: ClassVar[Form]
+    draw_seed: ClassVar[Callable[[], int] | None] = None  # A drop-in's source of seeds, if it is given none.
 
     def __init__(
         self,
@@ -34,101 +124,15 @@ class _TorchAdapter(Adapter, DistributedSampler[Any]):  # type: ignore[misc, ove
         tail: Tail | None = None,
         process_group: Any = None,
     ) -> None:
-        super().__init__(plan, self._form_for(plan), seed, rank, world_size, tail)
-        self._process_group = process_group
-        if rank is not None and world_size is not None:
-            self._layout()
+        place: dict[str, Any] = {"rank": rank, "world_size": world_size, "tail": tail, "process_group": process_group}
+        self.feed = TorchFeed(plan, self._form, seed=seed, draw_seed=type(self).draw_seed, **place)
 
-    def _form_for(self, plan: idxgen.Plan) -> Form:
-        raise NotImplementedError
-
-    @property
-    def num_replicas(self) -> int:  # type: ignore[override]
-        return self.world_size
-
-    def _placed_by_hand(self) -> bool:
-        return self._rank is not None or self._world_size is not None or self._process_group is not None
-
-    def _default_place(self) -> tuple[int, int]:
-        # Read late: loaders are often made before the process group.
-        if not (_DISTRIBUTED and dist.is_initialized()):
-            return 0, 1
-        if (rank := dist.get_rank(self._process_group)) < 0:
-            raise ValueError(f"process_group must include this process, which is rank {dist.get_rank()} of the world")
-        return rank, dist.get_world_size(self._process_group)
-
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the passes that follow."""
-        # A wrapper's own counter restarts at 0 and overrides the user, so `_begin` stands in for it.
-        if not frameworks.callers().counting:
-            Adapter.set_epoch(self, epoch)
-
-    def _begin(self, advance: bool = False, alone: bool = True) -> Pass:
-        above = frameworks.callers()
-        if above is frameworks.NOBODY:
-            return Adapter._begin(self, advance, alone)
-        if above.discarded:
-            if self._loaded is not None:  # torchdata knows that the pass was over, even if it dropped a last batch.
-                self._loaded = Point(self._loaded.epoch, self._layout().total, self._loaded.step_size)
-            return Adapter._begin(copy.copy(self), advance=True)
-        frameworks.check_accelerate(above)
-        self._check_sharding(above)
-        if above.prepared is not None:
-            advance = self._follow_accelerate(frameworks.counter_of(above.prepared))
-        if above.fit_loop is not None:
-            self._follow_lightning(above.fit_loop)
-        advance = advance or (above.fabric and self._chosen is None)
-        current = super()._begin(advance, above.place in (None, (0, 1)))
-        if above.prepared is not None:
-            frameworks.follow(above.prepared, current.start.epoch)
-        return current
-
-    def _check_sharding(self, above: Callers) -> None:
-        if above.place is not None and self.world_size > 1 and (above.place[1] > 1 or not self._placed_by_hand()):
-            raise RuntimeError(
-                f"Accelerate shards this {type(self).__name__}, which already gives each rank only its share. Prepare "
-                "Loader(dataset, sampler.plan, seed=...) instead, or pass rank=0 and world_size=1 to the sampler"
-            )
-        if above.fit_loop is not None and not self._placed_by_hand():
-            replicas = frameworks.lightning_world_size(above.fit_loop)
-            if replicas != self.world_size:
-                raise RuntimeError(
-                    f"Lightning's strategy has {replicas} data-parallel ranks, but the world has {self.world_size}. "
-                    "Pass the data-parallel process_group=, or rank= and world_size="
-                )
-
-    def _follow_accelerate(self, counter: int) -> bool:
-        """Whether this pass is in a new epoch. Accelerate's counter moves on only after a whole pass."""
-        latest = self._latest
-        after_a_whole_pass = latest.start.epoch + 1 if latest else 0
-        if counter > after_a_whole_pass and not self._fresh:  # skip_first_batches has swallowed a set_epoch.
-            Adapter.set_epoch(self, counter)
-        if self._loaded is not None or latest is None:
-            return self._loaded is not None
-        # The pass may have run through another wrapper. One of a single step may have been a peek.
-        return counter == after_a_whole_pass or (latest.finished and latest.layout.units > 1)
-
-    def _follow_lightning(self, fit_loop: Any) -> None:
-        if not self._fresh:  # With workers, Lightning fetches before set_epoch.
-            Adapter.set_epoch(self, frameworks.lightning_epoch(fit_loop))
-        done = frameworks.lightning_batches_done(fit_loop)
-        if self._loaded is not None:
-            if done and self._counts_deliveries and self._loaded.step_size != self._step_size():
-                raise RuntimeError(
-                    f"the checkpoint is {done} batches into an epoch at a step size of {self._loaded.step_size}, and "
-                    f"Lightning would miscount the rest at {self._step_size()}. Resume with the same world size * "
-                    "batch size, or from a checkpoint saved at an epoch's end"
-                )
-        elif done and self._latest is None and frameworks.lightning_is_mid_epoch(fit_loop):
-            raise RuntimeError(
-                f"the checkpoint is {done} batches into an epoch and has no state for this sampler, so they would be "
-                "replayed. Resume from a checkpoint saved at an epoch's end; Loader(dataset, sampler.plan, seed=...) "
-                "puts its state in every checkpoint"
-            )
+    def __iter__(self) -> Any:
+        return PassIterator.over(self.feed)
 
 
-class Sampler(_TorchAdapter):
-    """Yields ints, for `sampler=`. The rank is the process group's unless given, and is read late.
+class Sampler(_Bare, _Preparable, _Distributed):
+    """Yields ints, for `sampler=`. The rank is the host's unless given, and is read late.
 
     A batch plan is flattened, with each batch on one rank; it is refused if a rank's count could vary by epoch.
 
@@ -136,27 +140,32 @@ class Sampler(_TorchAdapter):
     [1, 3, 0]
     """
 
-    def _form_for(self, plan: idxgen.Plan) -> Form:
-        if not isinstance(plan, idxgen.BatchPlan):
-            return Form()
-        form = Flattened()
-        form.count(plan, plan.layout())
-        return form
+    _form = Indices()
 
 
-class BatchSampler(_TorchAdapter):
-    """Yields lists of ints, for `batch_sampler=`. The rank is the process group's unless given, and is read late.
+class BatchSampler(_Bare, data.Sampler[list[int]]):
+    """Yields lists of ints, for `batch_sampler=`. The rank is the host's unless given, and is read late.
 
     >>> list(BatchSampler(idxgen.sequential(5).batch(2)))
     [[0, 1], [2, 3], [4]]
     """
 
-    def _form_for(self, plan: idxgen.Plan) -> Form:
-        require_batches(plan)
-        return Lists()
+    _form = Lists()
 
     @property
-    def sampler(self) -> "BatchSampler":
-        """Frameworks send `set_epoch` to a batch sampler's `.sampler`."""
-        frameworks.check_accelerate(frameworks.callers())  # `prepare` comes here, and does so on every rank.
-        return self
+    def batch_size(self) -> int:
+        """The most indices in a batch."""
+        return self.plan.description.batch_size
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "drop_last":  # With such an attribute, Lightning would build it again as one of torch's.
+            raise AttributeError("a batch sampler's drop_last is fixed; build another, or pass tail='drop'")
+        super().__setattr__(name, value)
+
+    @property
+    def sampler(self) -> IndexView:
+        """Frameworks send `set_epoch` here."""
+        view = vars(self).get("sampler")
+        if view is None or view.feed is not self.feed:
+            view = vars(self)["sampler"] = _PreparableView(self.feed)
+        return view

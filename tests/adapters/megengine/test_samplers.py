@@ -234,6 +234,40 @@ def test_changed_attributes_take_effect_or_are_refused():
     sampler = SequentialSampler(range(8), 2)
     sampler.indices = [5, 6, 7]
     assert len(sampler) == 2 and list(sampler) == [[5, 6], [7]]
-    sampler.num_samples = 1
-    with pytest.raises(ValueError, match="num_samples"):
-        list(sampler)
+    for name, value in (("num_samples", 1), ("batch_size", 0), ("indices", [8]), ("rank", 1), ("rng", None)):
+        with pytest.raises(ValueError, match=name):
+            setattr(sampler, name, value)
+    assert list(sampler) == [[5, 6], [7]]
+    sampler.indices = None
+    sampler.dataset = range(3)
+    sampler.batch_size = 1
+    sampler.world_size = 2
+    sampler.rank = 1
+    assert list(sampler) == [[1], [0]] and len(sampler) == 2
+    sampler = RandomSampler(range(9), 9, seed=0)
+    sampler.epoch = 3
+    sampler.seed = 5
+    assert joined(sampler) == ig.shuffled(9).indices(seed=5, epoch=3).tolist()
+
+
+def test_infinite_passes_assignments_on():
+    endless = Infinite(SequentialSampler(range(4), 4))
+    endless.batch_size = 3
+    assert list(islice(endless, 3)) == [[0, 1, 2], [3], [0, 1, 2]]
+    endless.sampler = SequentialSampler(range(2), 2)
+    assert list(islice(endless, 2)) == [[0, 1], [0, 1]]
+
+
+def test_an_unseeded_sampler_adopts_the_seed_of_a_state():
+    first, second = (Infinite(RandomSampler(range(20), 3)) for _ in range(2))
+    list(islice(first, 9))
+    second.load_state_dict(first.state_dict())
+    assert list(islice(second, 20)) == list(islice(first, 20)) and second.seed == first.seed
+
+
+def test_a_peek_on_one_of_several_ranks_is_free():
+    peeking, other = (RandomSampler(range(12), 2, world_size=2, rank=0) for _ in range(2))
+    for _ in range(3):
+        next(iter(peeking))
+        assert list(peeking) == list(other)
+    assert len({tuple(next(iter(peeking))) for _ in range(12)}) > 5

@@ -44,12 +44,18 @@ def test_every_plan_through_every_adapter(name):
     if isinstance(plan, ig.BatchPlan):
         sampler = BatchSampler(plan, **place)
         assert list(sampler) == expected and len(sampler) == len(expected)
-    if name in ("bucketed", "bucketed_tokens", "schedule_structured"):
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_plan_is_flattened_if_it_can_count_its_indices(name):
+    plan, place = SMALL[name], {"rank": 1, "world_size": 3, "tail": "pad"}
+    count = plan.count_indices(plan.layout(**place))
+    if count is None:
         with pytest.raises(ValueError, match="vary by epoch"):
-            Sampler(plan, **place)
+            Sampler(plan, seed=0, **place)
     else:
-        sampler = Sampler(plan, **place)
-        assert list(sampler) == joined(expected) and len(sampler) == len(joined(expected))
+        sampler = Sampler(plan, seed=0, **place)
+        assert [list(sampler), len(sampler)] == [joined(epoch(0, plan, **place)), count]
 
 
 @pytest.mark.parametrize("workers", WORKERS)
@@ -88,11 +94,6 @@ def test_nothing_is_fetched_before_the_first_batch():
     iterator = iter(loader)
     loader.set_epoch(3)
     assert listed(iterator) == epoch(3)
-    bare = BatchSampler(PLAN, seed=0)
-    iterator = iter(DataLoader(range(64), batch_sampler=bare, num_workers=1))
-    bare.set_epoch(3)
-    with pytest.raises(RuntimeError, match="set_epoch"):
-        list(iterator)
 
 
 def test_a_batch_that_raises_does_not_end_the_epoch():

@@ -1,14 +1,21 @@
+import copy
+import random
 from itertools import islice
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import ranks
 import torch
 import torch.distributed as dist
-from catalogue import SMALL, listed
-from ranks import planned
+import torch.distributed.checkpoint as checkpoint
+from catalogue import SMALL, joined, listed
+from ranks import errors_of, from_all, planned
+from torch.distributed.device_mesh import init_device_mesh
+from torch.utils.data import DataLoader
 
 import idxgen as ig
-from idxgen_adapters.torch import Loader, Sampler
+from idxgen_adapters.torch import Loader, RandomMultipleGallerySampler, Sampler
 
 PLAN = ig.shuffled(22).batch(2)
 EARLY = Loader(range(22), PLAN, seed=0)  # Made before the process group.
@@ -55,13 +62,138 @@ def check_unequal_steps_are_refused_on_every_rank():
         len(Sampler(ig.sequential(7)))
 
 
-def check_a_mesh():
+def check_a_subgroup():
     groups = [dist.new_group(members) for members in ([0], list(range(1, dist.get_world_size())))]
     own, other = groups[:: 1 if dist.get_rank() == 0 else -1]
     expected = planned(PLAN, 0, rank=dist.get_rank(own), world_size=dist.get_world_size(own))
     assert listed(Loader(range(22), PLAN, seed=0, process_group=own)) == expected
     with pytest.raises(ValueError, match="process_group"):
         len(Loader(range(22), PLAN, seed=0, process_group=other))
+
+
+def check_a_model_parallel_mesh_must_be_named():
+    mesh = init_device_mesh("cpu", (1, dist.get_world_size()), mesh_dim_names=("dp", "tp"))
+    with pytest.raises(RuntimeError, match=r"'tp'.*process_group=mesh\['dp'\]"):
+        list(Loader(range(22), PLAN, seed=0))
+    assert listed(Loader(range(22), PLAN, seed=0, process_group=mesh["dp"])) == planned(PLAN, 0, rank=0, world_size=1)
+    with pytest.raises(ValueError, match="axis alone"):
+        Loader(range(22), PLAN, seed=0, process_group=mesh)
+    # torch may keep the mesh for good, and it must not reach later scenarios.
+    for each in (mesh, mesh["dp"]):
+        vars(each).update(dict.fromkeys(vars(each).keys() & {"mesh_dim_names", "_mesh_dim_names"}))
+
+
+def check_a_rank_that_differs_stops_the_job():
+    odd = int(dist.get_rank() == 1)
+
+    def run(plan=PLAN, seed=0, epoch=0, state=None, bare=False, **options):
+        loader = Loader(range(plan.index_bound), plan, seed=seed, **options)
+        loader.set_epoch(epoch)
+        if state:
+            loader.load_state_dict(state)
+        list(islice(DataLoader(range(24), sampler=Sampler(plan, seed=seed)) if bare else loader, 3))
+
+    started = Loader(range(22), PLAN, seed=0)
+    next(iter(started))
+    state = started.state_dict()
+    for difference, work in [
+        ("seed", lambda: run(seed=odd)),
+        ("seed", lambda: run(ig.shuffled(24), seed=odd, bare=True)),
+        ("epoch", lambda: run(epoch=odd)),
+        ("epoch", lambda: run(epoch=odd, num_workers=1)),
+        ("plan", lambda: run(ig.balanced(np.roll(np.arange(22) % 3, odd)))),
+        ("plan", lambda: run(ig.shuffled(22 + odd))),
+        ("step size", lambda: run(ig.shuffled(22), batch_size=2 + odd)),
+        ("position", lambda: run(state=state if odd else None)),
+        (
+            "order",
+            lambda: run(ig.custom(lambda *_: np.roll(np.arange(22), odd), length=22, dataset_size=22, name="own")),
+        ),
+    ]:
+        errors = errors_of(work)
+        assert errors and all(f"disagree on the {difference}" in error for error in errors), (difference, errors)
+    assert errors_of(lambda: run(seed=odd, rank=0, world_size=1)) == []
+
+
+def check_a_plan_that_one_rank_changes_stops_the_job():
+    loader = Loader(range(22), PLAN, seed=0)
+    list(loader)
+    if dist.get_rank() == 1:
+        loader.set_plan(ig.uniform(22))
+    loader.set_epoch(1)
+    assert "disagree on the plan" in errors_of(lambda: list(loader))[0]
+
+
+def check_what_one_rank_does_alone_raises_no_alarm():
+    plan = ig.shuffled(60).batch(2)
+
+    def build(seed):
+        return Loader(range(60), plan, seed=seed, num_workers=1)
+
+    first = dist.get_rank() == 0
+    if first:
+        list(build(5))
+    loader = build(0)
+    if first:
+        list(islice(loader, 3))
+    for epoch in (3, 4):
+        loader.set_epoch(epoch)
+        if first:
+            next(iter(loader))
+        assert listed(loader) == planned(plan, epoch)
+        if first:
+            assert listed(loader) == planned(plan, epoch)
+    twin = copy.copy(loader)
+    for each, epoch in ((twin, 7), (loader, 5)):
+        each.set_epoch(epoch)
+        assert listed(each) == planned(plan, epoch)
+
+
+def check_a_distributed_checkpoint_when_one_rank_has_finished():
+    world_size = dist.get_world_size()
+    plan = ig.shuffled(2 * world_size + 1).batch(1)
+    first, second = (Loader(range(len(plan)), plan, seed=0, tail="exact") for _ in range(2))
+    seen = listed(islice(first, 2))
+    checkpoint.save({"loader": first}, checkpoint_id="saved")
+    checkpoint.load({"loader": second}, checkpoint_id="saved")
+    assert seen + listed(second) == planned(plan, 0, tail="exact")
+
+
+def check_one_iterator_over_a_repeated_sampler():
+    def repeated(sampler):
+        while True:
+            yield from sampler
+
+    class Repeat(SimpleNamespace):
+        def __iter__(self):
+            return repeated(self.sampler)
+
+    flat = ig.shuffled(6)
+    for workers in (0, 2):
+        sampler = Sampler(flat, seed=0)
+        iterator = iter(DataLoader(range(6), 1, sampler=Repeat(sampler=sampler), num_workers=workers))
+        for epoch in range(4):
+            sampler.set_epoch(epoch)
+            assert sorted(joined(from_all(joined(islice(iterator, len(sampler)))))) == list(range(6))
+
+
+def check_an_unseeded_drop_in_shares_rank_0s_seed():
+    people = [("image", row // 2, row % 2) for row in range(24)]
+
+    def run(seed, peek=False, **place):
+        for generator in (random.seed, np.random.seed, torch.manual_seed):
+            generator(seed)
+        loader = DataLoader(range(24), 4, sampler=RandomMultipleGallerySampler(people, 2, **place))
+        if peek and dist.get_rank() == 1:
+            next(iter(loader))
+        return [joined(loader), joined(loader)]
+
+    epochs = run(dist.get_rank())
+    assert epochs == run(0) != run(1) and epochs[0] != epochs[1]
+    for epoch in [*epochs, *run(dist.get_rank(), peek=True)]:
+        assert sorted(joined(from_all(epoch))) == list(range(24))
+    by_hand = RandomMultipleGallerySampler(people, 2, **ranks.place())
+    assert list(by_hand) == list(RandomMultipleGallerySampler(people, 2, seed=0))
 
 
 @pytest.fixture(scope="module", params=[2, 3])

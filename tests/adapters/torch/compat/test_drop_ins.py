@@ -1,5 +1,6 @@
 """The upstream projects' worked examples and tests, and the defects that must not come along."""
 
+import random
 from collections import Counter, UserDict, defaultdict, namedtuple
 from itertools import islice, pairwise
 from types import MappingProxyType, SimpleNamespace
@@ -261,6 +262,96 @@ def test_send_to_device_keeps_containers_and_leaves_the_original():
     assert list(map(type, moved)) == list(map(type, nested)) and moved[1].default_factory is list
     assert all(tensor.is_meta for tensor in (moved[0].only, *(part["a"] for part in moved[1:4]), moved[4][0]))
     assert moved[4][1:] == ("s", None) and not any(part["a"].is_meta for part in nested[1:4])
+
+
+def seed_everything(seed):
+    for generator in (random.seed, np.random.seed, torch.manual_seed):
+        generator(seed)
+
+
+PEOPLE = gallery(np.arange(200) // 10, np.arange(200) % 3)
+UNSEEDED = [
+    lambda **options: ours.RandomMultipleGallerySampler(PEOPLE, 1, **options),
+    lambda **options: ours.SceneBatchSampler(ten_frames(5), 4, 9, [2], **options),
+    lambda **options: ours.RandomImbalancedSampler(Speech("aaab" * 9), **options),
+    lambda **options: ours.PerfectBatchSampler(Speech([0, 1] * 20), [0, 1], 4, **options),
+]
+
+
+@pytest.mark.parametrize("build", UNSEEDED)
+def test_an_unseeded_drop_in_follows_the_global_generators(build):
+    def run(number, **options):
+        seed_everything(number)
+        kept = build(**options)
+        return [list(kept), list(kept), list(build(**options)), list(build(**options))]
+
+    assert run(1) == run(1) != run(2) and len(set(map(repr, run(1)))) == 4
+    assert run(1, seed=0) == run(2, seed=0) == run(3, rank=0, world_size=1)
+    unbroken, orders = build(), []
+    for epoch in range(3):
+        seed_everything(7 + epoch)
+        orders.append(list(unbroken))
+    seed_everything(7 + 2)
+    assert list(build()) == orders[2]
+
+
+@pytest.mark.parametrize("build", UNSEEDED)
+@pytest.mark.parametrize("options", [{}, {"seed": 0}])
+def test_an_unseeded_drop_in_adopts_the_seed_of_a_state(build, options):
+    first, second = iter(build(**options)), iter(build())
+    list(islice(first, 4))
+    state = first.state_dict()
+    second.load_state_dict(state)
+    assert list(second) == list(first)
+    with pytest.raises(ValueError, match=r"without seed=|seed=0"):
+        iter(build(seed=5)).load_state_dict(state)
+
+
+def test_a_gallery_that_is_built_anew_each_epoch_reaches_its_items():
+    seed_everything(0)
+    assert len({index for _ in range(50) for index in ours.RandomMultipleGallerySampler(PEOPLE, 1)}) > 190
+
+
+@pytest.mark.parametrize("place", [{}, {"rank": 1, "world_size": 3}, {"rank": 2, "world_size": 3}])
+def test_the_gallerys_plan_gives_the_batches_of_the_bare_sampler(place):
+    sampler = ours.RandomMultipleGallerySampler(PEOPLE, 4, seed=0, **place)
+    first, second = (ours.Loader(range(200), sampler.plan, 12, seed=0, **place) for _ in range(2))
+    expected = listed(DataLoader(range(200), 12, sampler=sampler))
+    seen = listed(islice(first, 2))
+    second.load_state_dict(first.state_dict())
+    assert seen + listed(second) == expected and len(first) == len(expected) and len(first.sampler) == len(sampler)
+    with pytest.raises(ValueError, match="multiple of num_instances=4"):
+        ours.Loader(range(200), sampler.plan, seed=0)
+
+
+def test_assigned_arguments_take_effect():
+    scenes = ours.SceneBatchSampler(ten_frames(5), 4, 9, [2], consecutive_frames_max_gap=3)
+    scenes.num_batches, scenes.batch_size, scenes.dataset = 3, 6, ten_frames(3)
+    assert [len(batch) for batch in scenes if max(batch) < 30] == [6] * len(scenes) == [6] * 3
+    assert (scenes.images_per_seq_options, scenes.consecutive_frames_max_gap, scenes.category_aware) == ([2], 3, True)
+    with pytest.raises(ValueError, match="batch_size"):
+        scenes.batch_size = 0
+    assert scenes.batch_size == 6
+    subset = ours.SubsetSampler([1])
+    subset.indices = [5, 4]
+    assert list(subset) == [5, 4]
+    classes = ours.ClassAwareDistributedSampler(Classes(2, 2))
+    classes.dataset, classes.shuffle, classes.num_samples_cls = Classes(1, 2), False, 2
+    assert list(classes) == [0, 1, 0, 2] and (classes.num_samples, classes.total_size) == (4, 4)
+    forever = ours.ForeverDataIterator([1, 2])
+    next(forever)
+    forever.data_loader = [7]
+    assert next(forever) == 7 and len(forever) == 1
+
+
+def test_what_the_originals_accept():
+    assert len(ours.PerfectBatchSampler(Speech("abab"), {"a": 0, "b": 1}.keys(), 2)) == 2
+    assert len(ours.PerfectBatchSampler(Speech([-1, 0, 1]), [-1, 0, 1], 3)) == 1
+    assert len(ours.RandomImbalancedSampler(Speech([-1, 0, 1]))) == 3
+    for seed in range(9):
+        blocks = ours.RandomMultipleGallerySampler(gallery([-1, -1, 0, 1], [None, 1, -1, 0]), 2, seed=seed)
+        assert sorted(blocks) == [0, 1, 2, 2, 3, 3]
+    assert ours.CombineDataset([["a", "b", "c"], ["x", "y"]])[:2] == ["a", "b", "x", "y"]
 
 
 def test_combine_dataset():

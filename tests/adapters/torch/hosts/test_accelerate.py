@@ -1,19 +1,22 @@
-"""Accelerate, and the Hugging Face Trainer on top of it."""
+"""Accelerate."""
 
 from itertools import islice
+from unittest.mock import patch
 
+import accelerate
+import numpy as np
 import pytest
 import ranks
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DataLoaderConfiguration, skip_first_batches
 from catalogue import SMALL, joined, listed
-from ranks import planned
+from ranks import from_all, planned
+from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DataLoader
-from transformers import Trainer, TrainingArguments
 
 import idxgen as ig
-from idxgen_adapters.torch import BatchSampler, ForeverDataIterator, Loader, Sampler
+from idxgen_adapters.torch import BatchSampler, ForeverDataIterator, Loader, Sampler, SceneBatchSampler
 
 FLAT = ig.shuffled(22)
 PLAN = FLAT.batch(2)
@@ -51,9 +54,31 @@ def check_an_early_break_in_each_epoch():
     if dist.get_world_size() == 1:
         assert listed(islice(prepared, 2)) == planned(PLAN, 2)[:2]
         return
-    next(iter(prepared))
+    assert listed(islice(prepared, 2)) == planned(PLAN, 1)[:2]
     with pytest.raises(RuntimeError, match="set_epoch"):
         next(iter(prepared))
+
+
+def check_a_peek_on_one_rank_and_after_a_load():
+    own = loader()
+    prepared = accelerator().prepare(own)
+    list(islice(prepared, 2))
+    own.load_state_dict(own.state_dict())
+    for expected in (planned(PLAN, 0)[2:], *[planned(PLAN, 1)] * (dist.get_world_size() > 1)):
+        if dist.get_rank() == 0:
+            next(iter(prepared))
+        assert listed(prepared) == expected
+
+
+def check_a_load_under_an_open_prepared_loader_raises():
+    own = loader()
+    prepared = accelerator().prepare(own)
+    iterator = iter(prepared)
+    next(iterator)
+    own.load_state_dict(own.state_dict())
+    with pytest.raises(RuntimeError, match="new loop"):
+        next(iterator)
+    assert listed(prepared) == planned(PLAN, 0)[1:]
 
 
 def check_a_checkpoint_at_every_batch():
@@ -102,7 +127,11 @@ def check_skip_first_batches():
     with pytest.raises(RuntimeError, match="skip_first_batches"):
         list(skipping)
     prepared = accelerator().prepare(loader())
-    assert listed([*skip_first_batches(prepared, 2), *prepared]) == planned(PLAN, 0, 1)[2:]
+    skipping = skip_first_batches(prepared, 2)
+    with pytest.raises(RuntimeError, match="set_epoch"):
+        list(skipping)
+    skipping.set_epoch(0)
+    assert listed([*skipping, *prepared]) == planned(PLAN, 0, 1)[2:]
     own = loader()
     prepared = accelerator().prepare(own)
     own.set_epoch(2)
@@ -117,53 +146,120 @@ def check_skip_first_batches():
 
 
 def check_settings_that_would_go_wrong_are_refused():
-    for setting in ("dispatch_batches", "split_batches", "use_stateful_dataloader"):
+    several = dist.get_world_size() > 1  # On one rank, splitting changes nothing.
+    for setting in ("dispatch_batches", "use_stateful_dataloader", *["split_batches"] * several):
         with pytest.raises(ValueError, match=f"{setting}=True"):
-            accelerator(**{setting: True}).prepare(loader())
+            list(accelerator(**{setting: True}).prepare(loader()))
 
 
-def check_bare_samplers_are_not_sharded_twice():
-    for options in ({"sampler": Sampler(FLAT, seed=0), "batch_size": 2}, {"batch_sampler": BatchSampler(PLAN, seed=0)}):
-        prepared = accelerator().prepare(DataLoader(range(22), **options))
-        if dist.get_world_size() == 1:
-            assert listed([*prepared, *prepared]) == planned(PLAN, 0, 1)
-        else:
-            with pytest.raises(RuntimeError, match="Loader"):
-                list(prepared)
+def check_an_old_version_is_refused():
+    with patch.object(accelerate, "__version__", "1.8.1"), pytest.raises(RuntimeError, match=r"accelerate>=1\.9"):
+        list(accelerator().prepare(loader()))
 
 
-class Recorder(torch.nn.Linear):
-    def __init__(self):
-        super().__init__(1, 1)
-        self.seen = []
-
-    def forward(self, rows):
-        self.seen.append(rows.tolist())
-        return {"loss": super().forward(rows.float()[:, None]).mean()}
-
-
-def train(build, folder, checkpoint=None):
-    class PlanTrainer(Trainer):
-        def get_train_dataloader(self):
-            return self.accelerator.prepare(build([{"rows": row} for row in range(24)]))
-
-    settings = {"num_train_epochs": 3, "save_steps": 1, "use_cpu": True, "report_to": [], "disable_tqdm": True}
-    trainer = PlanTrainer(Recorder(), TrainingArguments(folder, ddp_backend="gloo", **settings))
-    trainer.train(resume_from_checkpoint=checkpoint and f"{folder}/checkpoint-{checkpoint}")
-    dist.barrier()
-    return trainer.model.seen
+def check_uneven_batches_and_the_total_batch_size():
+    prepared = accelerator(even_batches=False).prepare(loader(ig.shuffled(13).batch(1)))
+    assert len(prepared) == len(seen := joined(prepared)) and sorted(joined(from_all(seen))) == list(range(13))
+    prepared = accelerator().prepare(loader())
+    assert prepared.total_batch_size == 2 * dist.get_world_size()
+    list(prepared)
+    assert prepared.total_batch_size == 2 * dist.get_world_size()
 
 
-def check_the_trainer_across_checkpoints():
+class Dated:
+    epoch = None
+
+    def __len__(self):
+        return 22
+
+    def __getitem__(self, index):
+        return self.epoch
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+
+def check_the_dataset_hears_the_epoch():
+    prepared = accelerator().prepare(Loader(Dated(), PLAN, seed=0, num_workers=1))
+    assert [set(joined(prepared)) for _ in range(3)] == [{0}, {1}, {2}]
+
+
+def check_a_sampler_inside_collate_fn_is_left_alone():
+    other, orders = Sampler(FLAT, seed=0, rank=0, world_size=1), []
+
+    def collate(batch):
+        orders.append(list(other))
+        return torch.tensor(batch)
+
+    prepared = accelerator().prepare(loader(collate_fn=collate))
+    assert listed([*prepared, *prepared, *prepared]) == planned(PLAN, 0, 1, 2)
+    assert orders == [FLAT.indices(seed=0, epoch=epoch).tolist() for epoch in range(len(orders))]
+
+
+def check_a_mesh():
+    run, world_size = accelerator(), dist.get_world_size()
+    mesh = init_device_mesh("cpu", (1, world_size), mesh_dim_names=("dp_shard", "tp"))
+    with patch.dict(vars(run.state), device_mesh=mesh):
+        own = loader()
+        prepared = accelerate.data_loader.prepare_data_loader(own, torch_device_mesh=mesh)
+        assert len(own) == len(prepared) == len(PLAN)
+        assert listed(prepared) == planned(PLAN, 0, rank=0, world_size=1)
+
+
+def check_bare_samplers_are_sharded_once():
     flat = ig.shuffled(24)
-    whole = planned(flat.batch(4), 0, 1, 2)
-    builds = {
-        "loader": lambda dataset: Loader(dataset, flat, batch_size=4, seed=0),
-        "flat": lambda dataset: DataLoader(dataset, 4, sampler=Sampler(flat, seed=0, rank=0, world_size=1)),
-    }
-    for name, build in builds.items():
-        for step in (None, 1, len(whole) // 3, len(whole) // 3 + 1):
-            assert train(build, name, step) == whole[step:]
+    for options in (
+        {"sampler": Sampler(flat, seed=0), "batch_size": 2},
+        {"batch_sampler": BatchSampler(flat.batch(2), seed=0)},
+    ):
+        prepared = accelerator().prepare(DataLoader(range(24), **options))
+        assert listed([*prepared, *prepared]) == planned(flat.batch(2), 0, 1) and len(prepared) == len(list(prepared))
+
+
+class Wrapper:
+    def __init__(self, inner, hidden):
+        self.get = lambda: inner
+        self.inner = None if hidden else inner
+
+    def __iter__(self):
+        yield from self.get()
+
+    def __len__(self):
+        return len(self.get())
+
+
+def check_a_wrapped_sampler_is_not_sharded_twice():
+    def read(hidden, **place):
+        sampler = Sampler(ig.shuffled(16), seed=0, **place)
+        for _ in range(4):
+            sampler = Wrapper(sampler, hidden)
+        return joined(accelerator().prepare(DataLoader(range(16), 2, sampler=sampler)))
+
+    for hidden in (False, True):
+        assert sorted(joined(from_all(read(hidden, rank=0, world_size=1)))) == list(range(16))
+        if dist.get_world_size() > 1:
+            with pytest.raises(RuntimeError, match="rank=0 and world_size=1"):
+                read(hidden)
+
+
+class Scenes(list):
+    def sequence_names(self):
+        return range(5)
+
+    def sequence_indices_in_order(self, name):
+        return range(10 * name, 10 * name + 2 * name + 1)
+
+
+def check_the_scene_sampler_is_sharded_once():
+    np.random.seed(dist.get_rank())
+    sampler = SceneBatchSampler(Scenes(), 4, 12, [4], category_aware=False)
+    prepared = accelerator().prepare(DataLoader(range(50), batch_sampler=sampler))
+    shares = from_all(listed(prepared))
+    whole = SceneBatchSampler(
+        Scenes(), 4, 12, [4], category_aware=False, seed=sampler.feed.state_dict()["seed"], rank=0, world_size=1
+    )
+    assert [batch for step in zip(*shares, strict=True) for batch in step] == list(whole)
+    assert len(prepared) == len(shares[0]) and listed(prepared) != shares[dist.get_rank()]
 
 
 @pytest.fixture(scope="module", params=[1, 2])

@@ -1,22 +1,27 @@
 """Lightning's Trainer, and Fabric."""
 
 import json
+import os
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
-import lightning
 import pytest
 import ranks
 import torch
 import torch.distributed as dist
 from catalogue import SMALL, joined, listed
-from lightning.pytorch.callbacks import BasePredictionWriter, ModelCheckpoint
-from lightning.pytorch.strategies import DDPStrategy
 from ranks import planned
 from torch.utils.data import DataLoader
 
 import idxgen as ig
 from idxgen_adapters.torch import BatchSampler, Loader, Sampler
+
+# The same code is published under two sets of names.
+lightning = import_module(os.environ.get("IDXGEN_LIGHTNING", "lightning.pytorch"))
+fabric_package = import_module("lightning.fabric" if lightning.__name__ == "lightning.pytorch" else "lightning_fabric")
+ModelCheckpoint, DDPStrategy = lightning.callbacks.ModelCheckpoint, lightning.strategies.DDPStrategy
 
 FLAT = ig.shuffled(22)
 PLAN = FLAT.batch(3)
@@ -58,8 +63,8 @@ def saver(folder, **when):
     return ModelCheckpoint(folder, "{step}", save_top_k=-1, auto_insert_metric_name=False, **when)
 
 
-def fit(train, *callbacks, checkpoint=None, validation=None, **settings):
-    model = Recorder()
+def fit(train, *callbacks, checkpoint=None, validation=None, kind=Recorder, **settings):
+    model = kind()
     trainer(*callbacks, **settings).fit(model, train, validation, ckpt_path=checkpoint)
     return model.seen
 
@@ -76,6 +81,63 @@ def check_resume_at_every_step():
         assert fit(loader(num_workers=step % 2), checkpoint=f"steps/{step}.ckpt") == whole[step:], step
 
 
+class Scheduled(Recorder):
+    def configure_optimizers(self):
+        assert self.trainer.estimated_stepping_batches == 12
+        return super().configure_optimizers()
+
+
+def check_resume_when_the_schedule_is_sized_from_the_data():
+    whole = fit(loader(), saver("steps", every_n_train_steps=1), kind=Scheduled)
+    assert whole == planned(PLAN, 0, 1, 2)
+    for step in range(1, 10):
+        assert fit(loader(), checkpoint=f"steps/{step}.ckpt", kind=Scheduled) == whole[step:], step
+
+
+def check_resume_after_max_steps():
+    for stops in ((6, 12), (4, 12), (2, 5, 8, 11, 16)):
+        seen, checkpoint = [], None
+        for stop in stops:
+            model, run = Recorder(), trainer(max_epochs=-1, max_steps=stop)
+            run.fit(model, loader(), ckpt_path=checkpoint)
+            run.save_checkpoint(checkpoint := "last.ckpt")
+            seen += model.seen
+        assert seen == planned(PLAN, 0, 1, 2, 3)[: stops[-1]], stops
+
+
+def check_one_loader_for_training_and_validation():
+    def run(*callbacks, **settings):
+        shared = loader()
+        return fit(shared, *callbacks, validation=shared, val_check_interval=0.5, num_sanity_val_steps=2, **settings)
+
+    whole = run(saver("halves"))
+    assert whole == planned(PLAN, 0, 1, 2)
+    for step in (2, 4, 6):
+        assert run(checkpoint=f"halves/{step}.ckpt") == whole[step:], step
+
+
+def check_a_peek_in_a_callback_and_a_new_plan_each_epoch():
+    plans = [ig.weighted(torch.arange(22) + epoch) for epoch in range(3)]
+
+    class Mining(Recorder):
+        def on_train_epoch_start(self):
+            self.trainer.train_dataloader.set_plan(plans[self.current_epoch])
+
+        def on_train_batch_end(self, *_):
+            if self.global_rank == 0:
+                next(iter(self.trainer.train_dataloader))
+
+    expected = [batch for epoch, plan in enumerate(plans) for batch in planned(plan.batch(3), epoch)]
+    assert fit(loader(), saver("steps", every_n_train_steps=1), kind=Mining) == expected
+    assert fit(loader(plans[1].batch(3)), checkpoint="steps/6.ckpt", kind=Mining) == expected[6:]
+
+
+def check_an_old_version_is_refused():
+    package = import_module(lightning.__name__.partition(".")[0])
+    with patch.object(package, "__version__", "2.1.4"), pytest.raises(RuntimeError, match=r"lightning>=2\.5"):
+        fit(loader())
+
+
 def check_resume_from_validation_and_epoch_ends():
     for folder, interval in (("ends", 1.0), ("halves", 0.5)):
         settings = {"validation": loader(EVALUATION), "val_check_interval": interval}
@@ -85,6 +147,9 @@ def check_resume_from_validation_and_epoch_ends():
 
 
 def check_another_step_size_works_or_raises():
+    fit(loader(), saver("steps", every_n_train_steps=1))
+    for folder, interval in (("ends", 1.0), ("halves", 0.5)):
+        fit(loader(), saver(folder), validation=loader(EVALUATION), val_check_interval=interval)
     for size in (2, 6):
         other = FLAT.batch(size)
         for checkpoint in ("steps/2.ckpt", "steps/4.ckpt", "ends/4.ckpt", "halves/4.ckpt"):
@@ -98,7 +163,7 @@ def check_another_step_size_works_or_raises():
 
 
 def check_validate_and_predict_count_each_item_once():
-    class Writer(BasePredictionWriter):
+    class Writer(lightning.callbacks.BasePredictionWriter):
         def write_on_epoch_end(self, trainer, module, predictions, batch_indices):
             self.indices = batch_indices[0]
 
@@ -140,12 +205,39 @@ def check_a_strategy_with_fewer_data_parallel_ranks():
     class OneReplica(DDPStrategy):
         distributed_sampler_kwargs = property(lambda self: {"num_replicas": 1, "rank": 0})
 
-    with pytest.raises(RuntimeError, match="process_group="):
-        fit(loader(), strategy=OneReplica())
+    class FabricReplica(fabric_package.strategies.DDPStrategy):
+        distributed_sampler_kwargs = OneReplica.distributed_sampler_kwargs
+
+    alone = {"rank": 0, "world_size": 1}
+    for settings in ({}, {"use_distributed_sampler": False}):
+        assert fit(loader(), strategy=OneReplica(), **settings) == planned(PLAN, 0, 1, 2, **alone)
+    assert fit(DataLoader(range(22), 3, sampler=Sampler(FLAT, seed=0)), strategy=OneReplica()) == planned(
+        PLAN, 0, 1, 2, **alone
+    )
+    model = Recorder()
+    trainer(strategy=OneReplica()).validate(model, loader(EVALUATION), verbose=False)
+    predictions = trainer(strategy=OneReplica()).predict(model, loader(EVALUATION))
+    assert model.validated == listed(predictions) == planned(EVALUATION, 0, **alone)
+    fabric = fabric_package.Fabric(accelerator="cpu", devices=2, strategy=FabricReplica())
+    fabric.launch()
+    prepared = fabric.setup_dataloaders(loader())
+    assert len(prepared) == len(PLAN) and listed(prepared) == planned(PLAN, 0, **alone)
+
+
+def check_a_peek_on_one_rank_under_fabric():
+    fabric = fabric_package.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric.launch()
+    plan = ig.shuffled(48).batch(3)
+    for each in (loader(plan), DataLoader(range(48), batch_sampler=BatchSampler(plan, seed=0), num_workers=1)):
+        prepared = fabric.setup_dataloaders(each, use_distributed_sampler=False)
+        for epoch in range(3):
+            if dist.get_rank() == 0:
+                next(iter(prepared))
+            assert listed(prepared) == planned(plan, epoch)
 
 
 def check_fabric_across_a_checkpoint():
-    fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric = fabric_package.Fabric(accelerator="cpu", devices=2, strategy="ddp")
     fabric.launch()
     for stop in (0, 2, 4):
         first, second = (fabric.setup_dataloaders(loader(num_workers=stop // 4)) for _ in range(2))
@@ -159,9 +251,10 @@ def check_fabric_across_a_checkpoint():
     assert listed([*second, *second]) == planned(PLAN, 9, 9)
 
 
-@pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
-    return ranks.launch(__file__, 2, tmp_path_factory.mktemp("lightning"))
+@pytest.fixture(scope="module", params=["lightning.pytorch", "pytorch_lightning"])
+def outcomes(request, tmp_path_factory):
+    with patch.dict(os.environ, IDXGEN_LIGHTNING=request.param):
+        return ranks.launch(__file__, 2, tmp_path_factory.mktemp("lightning"))
 
 
 @pytest.mark.parametrize("name", ranks.scenarios(globals()))

@@ -14,8 +14,8 @@ import idxgen
 from idxgen.inputs.arguments import integer
 from idxgen.inputs.columns import read_integers, refuse_rows
 
-from .drop_ins import method
-from .samplers import Sampler
+from ..samplers import Sampler
+from .base import Argument, DropIn, method
 
 
 def _plan_for(dataset: Any, strategy: Callable[[Any], idxgen.FlatPlan]) -> idxgen.FlatPlan:
@@ -37,24 +37,35 @@ def _plan_for(dataset: Any, strategy: Callable[[Any], idxgen.FlatPlan]) -> idxge
     return plan.over(np.arange(plan.index_bound) + shifts.repeat(sizes[sizes > 0]), dataset_size=size)
 
 
-class _ClassAware(Sampler):
-    def _start(
+class _ClassAware(DropIn, Sampler):
+    """The originals seed themselves with the epoch alone, so the seed is 0 unless given."""
+
+    dataset: Any = Argument()
+    shuffle: Any = Argument()
+
+    def __init__(
         self,
         dataset: Any,
-        strategy: Callable[[Any], idxgen.FlatPlan],
-        num_replicas: int | None,
-        world_size: int | None,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        *,
+        seed: int = 0,
+        world_size: int | None = None,
         **options: Any,
     ) -> None:
         if None not in (num_replicas, world_size) and num_replicas != world_size:
             raise ValueError(f"num_replicas and world_size are one setting, got {num_replicas} and {world_size}")
-        world_size = world_size if num_replicas is None else num_replicas
-        Sampler.__init__(self, _plan_for(dataset, strategy), world_size=world_size, **options)
         self.dataset = dataset
+        self.shuffle = shuffle
+        world_size = world_size if num_replicas is None else num_replicas
+        super().__init__(self.build_plan(), seed=seed, rank=rank, world_size=world_size, **options)
 
 
 class ClassAwareDistributedSampler(_ClassAware):
     """`num_samples_cls` rounds that visit each class once."""
+
+    num_samples_cls = Argument()
 
     def __init__(
         self,
@@ -63,43 +74,34 @@ class ClassAwareDistributedSampler(_ClassAware):
         rank: int | None = None,
         shuffle: bool = True,
         num_samples_cls: int = 1000,
-        *,
-        seed: int = 0,
-        world_size: int | None = None,
         **options: Any,
     ) -> None:
-        strategy = partial(idxgen.balanced, per_class=integer(num_samples_cls, "num_samples_cls"), shuffle=shuffle)
-        self._start(dataset, strategy, num_replicas, world_size, seed=seed, rank=rank, **options)
+        self.num_samples_cls = num_samples_cls
+        super().__init__(dataset, num_replicas, rank, shuffle, **options)
+
+    def build_plan(self) -> idxgen.Plan:
+        rounds = integer(self.num_samples_cls, "num_samples_cls")
+        return _plan_for(self.dataset, partial(idxgen.balanced, per_class=rounds, shuffle=self.shuffle))
 
 
 class ClassAwareAverageSampler(_ClassAware):
     """As many rounds as the mean class size, rounded down."""
 
-    _per_class: Any = "mean"
-
-    def __init__(
-        self,
-        dataset: Any,
-        num_replicas: int | None = None,
-        rank: int | None = None,
-        shuffle: bool = True,
-        *,
-        seed: int = 0,
-        world_size: int | None = None,
-        **options: Any,
-    ) -> None:
-        strategy = partial(idxgen.balanced, per_class=self._per_class, shuffle=shuffle)
-        self._start(dataset, strategy, num_replicas, world_size, seed=seed, rank=rank, **options)
+    def build_plan(self) -> idxgen.Plan:
+        return _plan_for(self.dataset, partial(idxgen.balanced, per_class="mean", shuffle=self.shuffle))
 
 
-class ClassAwareMedianSampler(ClassAwareAverageSampler):
+class ClassAwareMedianSampler(_ClassAware):
     """As many rounds as the upper middle class size."""
 
-    _per_class = "median"
+    def build_plan(self) -> idxgen.Plan:
+        return _plan_for(self.dataset, partial(idxgen.balanced, per_class="median", shuffle=self.shuffle))
 
 
 class ClassAwareTargetSizeSampler(_ClassAware):
     """A fixed selection with the least cap per class that reaches `target_size`, reordered each epoch."""
+
+    target_size = Argument()
 
     def __init__(
         self,
@@ -108,10 +110,10 @@ class ClassAwareTargetSizeSampler(_ClassAware):
         num_replicas: int | None = None,
         rank: int | None = None,
         shuffle: bool = True,
-        *,
-        seed: int = 0,
-        world_size: int | None = None,
         **options: Any,
     ) -> None:
-        strategy = partial(idxgen.capped, target_size=target_size, shuffle=shuffle)
-        self._start(dataset, strategy, num_replicas, world_size, seed=seed, rank=rank, **options)
+        self.target_size = target_size
+        super().__init__(dataset, num_replicas, rank, shuffle, **options)
+
+    def build_plan(self) -> idxgen.Plan:
+        return _plan_for(self.dataset, partial(idxgen.capped, target_size=self.target_size, shuffle=self.shuffle))

@@ -9,8 +9,7 @@ import torch
 from torch.utils.data import Dataset
 
 from idxgen.inputs.arguments import MAX_LENGTH, integer
-
-from .._endless import Endless
+from idxgen.running import Endless
 
 
 def _rebuild(container: Any, values: list[Any]) -> Any:
@@ -72,7 +71,15 @@ class ForeverDataIterator(Endless):
 
     def __init__(self, data_loader: Any, device: Any = None) -> None:
         super().__init__(data_loader)
-        self.data_loader, self.device = data_loader, device
+        self.device = device
+
+    @property
+    def data_loader(self) -> Any:
+        return self.source
+
+    @data_loader.setter
+    def data_loader(self, data_loader: Any) -> None:
+        self.restart(data_loader)
 
     def __len__(self) -> int:
         return len(self.data_loader)
@@ -96,9 +103,16 @@ class CombineDataset(Dataset[list[Any]]):
     def __len__(self) -> int:
         return min(map(len, self.datasets))
 
-    def __getitem__(self, index: int) -> list[Any]:
-        index, size = integer(index, "index", -MAX_LENGTH), len(self)
+    def __getitem__(self, index: int | slice) -> list[Any]:
+        """A slice gives the members' slices end to end."""
+        size = len(self)
+        if isinstance(index, slice):
+            return [item for dataset in self.datasets for item in dataset[index]]
+        index = integer(index, "index", -MAX_LENGTH)
         if not -size <= index < size:
             raise IndexError(f"index {index} is outside a dataset of length {size}")
-        items = [dataset[index % size] for dataset in self.datasets]
-        return [field for item in items for field in (item if isinstance(item, list | tuple) else [item])]
+        fields: list[Any] = []
+        for dataset in self.datasets:
+            item = dataset[index % size]
+            fields += item if isinstance(item, list | tuple) else [item]
+        return fields

@@ -1,0 +1,69 @@
+"""The rank of a process that no framework has placed."""
+
+import gc
+import os
+import sys
+from functools import lru_cache
+from typing import Any
+
+import torch.distributed as dist
+from torch.distributed import distributed_c10d
+from torch.distributed.device_mesh import DeviceMesh
+
+from idxgen.inputs.arguments import rank_in_world
+
+# Ranks that differ only along such an axis need the same batch.
+_MODEL_AXES = ("tp", "cp", "pp", "tensor_parallel", "context_parallel", "pipeline_parallel")
+
+
+def has_group() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def as_group(process_group: Any) -> Any:
+    if not isinstance(process_group, DeviceMesh):
+        return process_group
+    if process_group.ndim != 1:
+        raise ValueError(
+            f"process_group must be the data-parallel axis alone, such as mesh['dp'], got {process_group!r:.120}"
+        )
+    return process_group.get_group()
+
+
+def place_in(group: Any) -> tuple[int, int]:
+    """The rank and size in a group, or else in the world. Read it late: loaders are often built before the group."""
+    if not has_group():
+        return _place_by_launcher()
+    rank = dist.get_rank(group)
+    if rank < 0:
+        raise ValueError(f"process_group must include this process, which is rank {dist.get_rank()} of the world")
+    if group is None and (axis := _model_axis(sys.getrefcount(DeviceMesh))):
+        raise RuntimeError(
+            f"this job has a device mesh with the model-parallel axis {axis!r}, whose ranks need the same batch. "
+            "Name the data-parallel axis, as in process_group=mesh['dp'], or pass rank= and world_size="
+        )
+    return rank, dist.get_world_size(group)
+
+
+def _place_by_launcher() -> tuple[int, int]:
+    # Once a job has destroyed its group, what is left runs alone.
+    group_has_existed = dist.is_available() and distributed_c10d._backend is not None  # noqa: SLF001
+    if group_has_existed or not {"RANK", "WORLD_SIZE"} <= os.environ.keys():
+        return 0, 1
+    try:
+        return rank_in_world(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]))
+    except ValueError as error:
+        raise ValueError(
+            f"the launcher's RANK and WORLD_SIZE are wrong ({error}); pass rank= and world_size="
+        ) from None
+
+
+@lru_cache(1)
+def _model_axis(references_to_class: int) -> str | None:
+    """torch keeps no list of meshes. Searching the heap is slow, so it is repeated only when one may have been made."""
+    for mesh in gc.get_referrers(DeviceMesh):
+        if type(mesh) is DeviceMesh:
+            for number, name in enumerate(mesh.mesh_dim_names or ()):
+                if name in _MODEL_AXES and mesh.size(number) > 1:
+                    return name
+    return None

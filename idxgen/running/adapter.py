@@ -1,0 +1,74 @@
+"""The public face that all adapters share."""
+
+import copy
+from typing import Any, TypeVar
+
+from ..core.layout import Tail
+from ..core.plan import Plan
+from .feed import Feed
+
+AnyAdapter = TypeVar("AnyAdapter", bound="Adapter")
+
+
+class Adapter:
+    """A mixin that holds nothing but a feed, which the subclass sets. The subclass also writes `__iter__`."""
+
+    feed: Feed
+
+    @property
+    def plan(self) -> Plan:
+        return self.feed.plan
+
+    @plan.setter
+    def plan(self, plan: Plan) -> None:
+        self.set_plan(plan)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that a loaded state or `set_epoch` chose, or else that of the pass in hand."""
+        return self.feed.cursor.standing().epoch
+
+    @epoch.setter
+    def epoch(self, epoch: int) -> None:
+        self.set_epoch(epoch)
+
+    @property
+    def seed(self) -> int | None:
+        return self.feed.seed
+
+    @seed.setter
+    def seed(self, seed: int | None) -> None:
+        self.feed.set_seed(seed)
+
+    @property
+    def tail(self) -> Tail | None:
+        return self.feed.tail
+
+    @property
+    def rank(self) -> int:
+        return self.feed.place()[0]
+
+    @property
+    def world_size(self) -> int:
+        return self.feed.place()[1]
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of the passes that follow. An open pass finishes its own."""
+        self.feed.set_epoch(epoch)
+
+    def set_plan(self, plan: Plan) -> None:
+        """Use another plan from the next pass on. The length may differ, and the epoch count goes on."""
+        self.feed.set_plan(plan)
+
+    def __len__(self) -> int:
+        return self.feed.count()
+
+    def __repr__(self) -> str:
+        if "feed" not in vars(self):  # A user's subclass may skip `__init__`.
+            return super().__repr__()
+        return f"{type(self).__name__}({self.plan!r}, seed={self.seed})"
+
+    def __copy__(self: AnyAdapter) -> AnyAdapter:
+        twin: Any = object.__new__(type(self))
+        vars(twin).update(vars(self), feed=copy.copy(self.feed))
+        return twin

@@ -1,0 +1,87 @@
+"""The iterator of every sampler."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from threading import RLock
+from typing import Any
+
+from .cursor import Advance
+from .feed import Feed
+from .passes import Pass
+from .state import Progress
+
+
+class _Runs:
+    """Run after run of items. It is no generator, because a `chain` that threads share would free one in use."""
+
+    def __init__(self, feed: Feed, endless: bool) -> None:
+        self.feed = feed
+        self.endless = endless
+        self.current: Pass | None = None
+        self._runs: Iterator[Iterator[Any]] = iter(())
+        self._lock = RLock()
+
+    def __iter__(self) -> "_Runs":
+        return self
+
+    def __next__(self) -> Iterator[Any]:
+        with self._lock:
+            while True:
+                run = None if self.between_passes() else next(self._runs, None)
+                if run is not None:
+                    return run
+                if self.endless:
+                    self.feed.cursor.move_on()
+                    if self.feed.count() == 0:
+                        raise ValueError(f"{self.feed.plan!r} gives this rank nothing, so it cannot repeat forever")
+                elif not self.between_passes():
+                    raise StopIteration
+                self.current = self.feed.begin(self)
+                self._runs = self.feed.read(self.current)
+
+    def between_passes(self) -> bool:
+        return self.current is None or (self.current.superseded and not self.current.ended)
+
+    def progress(self) -> Progress:
+        cursor = self.feed.cursor
+        if self.current is not None and not self.between_passes():
+            progress = self.current.progress()
+            if not (self.endless and progress.complete and cursor.pending_epoch is not None):
+                return progress
+        if cursor.loaded is None:
+            with suppress(RuntimeError):  # That is for the first `next` to raise.
+                return cursor.upcoming(Advance.ALWAYS if self.endless else self.feed.advance, self.feed.is_alone())
+        return cursor.standing()
+
+
+class PassIterator(chain[Any]):
+    """One pass, or pass after pass. A `chain` keeps `next` in C. Nothing happens before the first `next`."""
+
+    __slots__ = ("_source",)
+    _source: _Runs
+
+    @classmethod
+    def over(cls, feed: Feed, endless: bool = False) -> Any:
+        source = _Runs(feed, endless)
+        iterator: Any = cls.from_iterable(source)
+        iterator._source = source  # noqa: SLF001
+        return iterator
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the run stands, counting what this iterator has given. It is the same on all ranks."""
+        return self._source.feed.save(self._source.progress())
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a saved state. One that does not fit raises ValueError and changes nothing."""
+        self._source.feed.load_state_dict(state)
+
+    def __reduce__(self) -> Any:
+        feed = copy.copy(self._source.feed)
+        progress = self._source.progress()
+        if progress.plan is not None and not self._source.endless:
+            feed.plan = progress.plan
+        feed.cursor.set_epoch(progress.epoch)
+        feed.cursor.load(progress)
+        return type(self).over, (feed, self._source.endless)

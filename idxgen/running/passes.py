@@ -1,0 +1,144 @@
+"""One pass over an epoch, and how far it has come."""
+
+import weakref
+from bisect import bisect_right
+from collections.abc import Iterator, MutableSequence, Sequence
+from typing import Any, NamedTuple
+
+from ..core.layout import Layout
+from ..core.plan import Plan, seed_word
+from ..core.shard import Shard
+from .state import Progress
+
+
+class Piece(NamedTuple):
+    """Items to hand out, as a list or an `array.array`. If they are flattened batches, the offsets of those."""
+
+    items: MutableSequence[Any]
+    offsets: Sequence[int] | None = None
+
+
+class _Count(NamedTuple):
+    """Whole units, indices of the next unit, and the items that make up both."""
+
+    units: int
+    partial: int
+    items: int
+
+
+class _Reading(NamedTuple):
+    """Items leave at C speed, so nothing counts them: the count is read off the iterator when asked for."""
+
+    before: _Count
+    piece: Piece | None = None
+    iterator: Any = None
+
+    def taken(self, piece: Piece) -> int:
+        reduced = self.iterator.__reduce__()  # The index comes third, unless the iterator is used up.
+        return reduced[2] if len(reduced) > 2 else len(piece.items)
+
+    def tally(self) -> _Count:
+        if self.piece is None:
+            return self.before
+        taken = self.taken(self.piece)
+        units, skipped, items = self.before
+        offsets = self.piece.offsets
+        if offsets is None:
+            return _Count(units + taken, 0, items + taken)
+        batches = bisect_right(offsets, taken) - 1
+        return _Count(units + batches, taken - int(offsets[batches]), items + taken - skipped)
+
+
+class Pass:
+    """Each change is one assignment, so a signal handler finds the right count at any moment.
+
+    Attributes:
+        start: where it began, with its plan and seed.
+        steps: how many steps complete the epoch.
+        peek_size: the most items that one look at a batch takes, with any that a loader fetches ahead.
+        earnest: whether it is known to be no peek.
+        received: the units that reached the user, if a loader counts them because it fetches ahead.
+        ended: whether its reader has come to the end.
+        superseded: whether a state was loaded over it, from which its reader must go on.
+    """
+
+    def __init__(self, plan: Plan, start: Progress, layout: Layout, reader: object) -> None:
+        self.plan = plan
+        self.start = start
+        self.layout = layout
+        self.steps = layout.steps
+        self.peek_size = 1
+        self.earnest = False
+        self.received: int | None = None
+        self.ended = False
+        self.superseded = False
+        self._reader: weakref.ref[object] | None = weakref.ref(reader)
+        self._reading = _Reading(_Count(0, start.partial, 0))
+        self._mark = 0
+
+    def shard(self, layout: Layout | None = None) -> Shard[Any]:
+        """This rank's share, or another part of the same epoch."""
+        epoch = 0 if self.start.drawn else self.start.epoch
+        return self.plan.open_shard(layout or self.layout, seed_word(self.start.seed), epoch)
+
+    def hand_out(self, piece: Piece) -> Iterator[Iterator[Any]]:
+        """The iterator over a piece, for as long as it has items: a second thread may ask before it is used up."""
+        before = self._reading.tally()
+        iterator: Any = iter(piece.items)
+        if before.partial and piece.offsets is not None:
+            iterator.__setstate__(min(before.partial, int(piece.offsets[1])))
+        self._reading = reading = _Reading(before, piece, iterator)
+        while reading.taken(piece) < len(piece.items):
+            yield iterator
+
+    def handed_out(self) -> int:
+        return self._reading.tally().items
+
+    def count_received(self, units: int) -> None:
+        self.received = units
+
+    def end(self) -> None:
+        self.ended = True
+
+    def supersede(self) -> None:
+        """Freeze the count, and empty the piece so that its reader comes back to Python at once."""
+        piece = self._reading.piece
+        self._reading = _Reading(self._reading.tally())
+        self.superseded = True
+        if piece is not None:
+            del piece.items[:]
+
+    def progress(self, steps: int | None = None) -> Progress:
+        """Where it stands, or stood after some steps."""
+        units, partial, _ = self._reading.tally()
+        if steps is not None:
+            units, partial = steps, 0
+        elif self.received is not None:
+            units, partial = self.received, 0
+        progress = self.start._replace(position=self.layout.position_after(units), partial=partial)
+        return progress.completed() if units >= self.steps or (self.ended and steps is None) else progress
+
+    def _taken(self) -> int:
+        return self.handed_out() if self.received is None else self.received
+
+    def mark(self) -> None:
+        self._mark = self._taken()
+
+    @property
+    def moved(self) -> bool:
+        """Whether it has gone on since `mark`."""
+        return self._taken() != self._mark
+
+    @property
+    def is_peek(self) -> bool:
+        """Whether it may yet turn out to be one look at a batch."""
+        most = self.peek_size if self.received is None else 1
+        return not (self.ended or self.earnest) and self._taken() <= most
+
+    @property
+    def is_open(self) -> bool:
+        """Whether someone can still read on."""
+        return self._reader is not None and self._reader() is not None and not (self.ended or self.superseded)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_reader": None, "_reading": _Reading(self._reading.tally())}
