@@ -1,0 +1,216 @@
+"""The Hugging Face Trainer: PlanTrainer, PlanMixin, and a Loader under a stock Trainer."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ranks
+import torch
+import torch.distributed as dist
+from catalogue import joined
+from ranks import from_all, planned
+from torch.utils.data import DataLoader
+from transformers import Trainer, TrainingArguments
+
+import idxgen as ig
+from idxgen_adapters.torch import Loader, Sampler
+from idxgen_adapters.transformers import PlanTrainer
+
+ROWS = 100
+FLAT = ig.shuffled(ROWS)
+DATA = [{"rows": row, "labels": row, "unused": "text"} for row in range(ROWS)]
+LENGTHS = np.arange(ROWS) * 7 % 23 + 1
+
+
+class Recorder(torch.nn.Linear):
+    """Its loss is the mean of its rows, and its prediction their double."""
+
+    def __init__(self):
+        super().__init__(1, 1)
+        self.seen, self.noise = [], []
+
+    def forward(self, rows, labels):
+        self.seen.append(rows.tolist())
+        self.noise.append(torch.rand(()).item())
+        return {"loss": rows.float().mean() + 0 * super().forward(torch.ones(1)).sum(), "logits": 2.0 * rows}
+
+
+def arguments(folder="run", size=4, **settings):
+    quiet = {"use_cpu": True, "report_to": [], "disable_tqdm": True, "ddp_backend": "gloo", "seed": 0}
+    settings = {"num_train_epochs": 2, "save_steps": 1, "per_device_train_batch_size": size, **quiet, **settings}
+    return TrainingArguments(folder, **settings)
+
+
+def train(trainer, checkpoint=None):
+    trainer.train(resume_from_checkpoint=checkpoint and f"run/checkpoint-{checkpoint}")
+    dist.barrier()
+    return trainer.model.seen
+
+
+def planned_trainer(plan=FLAT, *folder, **settings):
+    return PlanTrainer(Recorder(), arguments(*folder, **settings), train_dataset=DATA, train_plan=plan)
+
+
+def recipe(build, *folder, **settings):
+    class Recipe(Trainer):
+        def get_train_dataloader(self):
+            return self.accelerator.prepare(build())
+
+        def get_eval_dataloader(self, eval_dataset=None):
+            return self.accelerator.prepare(build())
+
+    return Recipe(Recorder(), arguments(*folder, **settings), eval_dataset=DATA)
+
+
+PLAIN = [{"rows": row, "labels": row} for row in range(ROWS)]
+
+
+def check_a_resume_equals_the_unbroken_run():
+    for plan, batches in ((FLAT, FLAT.batch(8)), (ig.bucketed(LENGTHS, max_tokens=100),) * 2):
+        for accumulation in (1, 3):
+            settings = {"size": 8, "gradient_accumulation_steps": accumulation}
+            unbroken = planned_trainer(plan, **settings)
+            whole = train(unbroken)
+            assert whole == planned(batches, 0, 1)
+            updates = unbroken.state.global_step // 2
+            for step in (1, updates, updates + 1):
+                done = step // updates * len(whole) // 2 + step % updates * accumulation
+                resumed = planned_trainer(plan, "again", **settings)
+                assert train(resumed, step) == whole[done:] and resumed.model.noise == unbroken.model.noise[done:]
+                assert (resumed.state.global_step, resumed.state.epoch) == (2 * updates, 2)
+
+
+def check_a_resume_on_another_batch_size_and_accumulation():
+    train(planned_trainer(size=5, max_steps=4))
+    start = 20 * dist.get_world_size()
+    for size, accumulation in ((10, 1), (3, 4), (64, 2)):
+        plan = FLAT.batch(size)
+        trainer = planned_trainer(FLAT, "again", size=size, gradient_accumulation_steps=accumulation, save_steps=2)
+        assert train(trainer, 4) == planned(plan, 0, start=start) + planned(plan, 1)
+        assert trainer.state.global_step == trainer.state.max_steps
+    trainer = planned_trainer(FLAT, "run", size=3, max_steps=7)
+    assert train(trainer, 4) == planned(FLAT.batch(3), 0, start=start)[:3]
+    rest = planned(FLAT.batch(2), 0, start=start + 6 * dist.get_world_size())
+    assert train(planned_trainer(FLAT, "again", size=2, num_train_epochs=1), 6) == rest
+
+
+def check_a_resume_on_another_world_size():
+    train(planned_trainer(size=5, max_steps=4))
+    if dist.get_rank() == 0:  # As five ranks would have saved it.
+        elsewhere, path = (
+            Loader(range(ROWS), FLAT, 3, seed=0, rank=0, world_size=5),
+            Path("run/checkpoint-4/trainer_state.json"),
+        )
+        list(elsewhere)
+        state = json.loads(path.read_text())
+        state["stateful_callbacks"]["idxgen"] = elsewhere.state_dict(steps=4)
+        path.write_text(json.dumps(state))
+    dist.barrier()
+    seen = train(planned_trainer(FLAT, "again", size=4, num_train_epochs=1), 4)
+    assert sorted(joined(from_all(joined(seen)))) == sorted(FLAT.indices(seed=0, epoch=0)[60:])
+
+
+def check_the_trainers_own_arguments():
+    seen = train(
+        planned_trainer(
+            lambda dataset: ig.shuffled(len(dataset)),
+            size=8,
+            data_seed=5,
+            dataloader_drop_last=True,
+            dataloader_num_workers=1,
+            save_strategy="no",
+        )
+    )
+    shards = [FLAT.batch(8).shard(seed=5, epoch=epoch, tail="drop", **ranks.place()) for epoch in (0, 1)]
+    assert seen == [batch.tolist() for shard in shards for batch in shard]
+    train(planned_trainer(size=10, max_steps=2))
+    assert (
+        train(planned_trainer(FLAT, "again", size=10, max_steps=3, ignore_data_skip=True), 2)
+        == planned(FLAT.batch(10), 0)[:1]
+    )
+    with pytest.raises(ValueError, match="leave out train_sampling_strategy"):
+        planned_trainer(train_sampling_strategy="sequential").train()
+    with pytest.raises(TypeError, match="train_plan must be"):
+        planned_trainer([1, 2])
+
+
+def check_evaluation_counts_each_row_once_in_dataset_order():
+    def compute(results):
+        assert results.label_ids.tolist() == (results.predictions / 2).tolist() == list(range(ROWS))
+        return {"rows": len(results.label_ids)}
+
+    plans = [ig.sequential(ROWS), FLAT, ig.bucketed(LENGTHS, max_tokens=90), ig.bucketed(LENGTHS, batch_size=34)]
+    for plan in plans:
+        for size in (1, 7):
+            settings = arguments(per_device_eval_batch_size=size, eval_accumulation_steps=2)
+            trainer = PlanTrainer(Recorder(), settings, eval_dataset=DATA, eval_plan=plan, compute_metrics=compute)
+            metrics = trainer.evaluate()
+            assert metrics["eval_rows"] == ROWS and metrics["eval_loss"] == pytest.approx(49.5)
+    for source in (FLAT, lambda dataset: ig.bucketed(LENGTHS[: len(dataset)], max_tokens=40)):
+        trainer = PlanTrainer(Recorder(), arguments(), eval_dataset=DATA, eval_plan=source)
+        for size in (1, 13):
+            output = trainer.predict(DATA[:size])
+            assert output.predictions.tolist() == list(range(0, 2 * size, 2))
+            assert output.metrics["test_loss"] == pytest.approx((size - 1) / 2)
+
+
+def check_evaluation_in_the_middle_of_training():
+    settings = arguments(
+        size=10, eval_strategy="steps", eval_steps=2, dataloader_num_workers=1, dataloader_persistent_workers=True
+    )
+    trainer = PlanTrainer(
+        Recorder(),
+        settings,
+        train_dataset=DATA,
+        eval_dataset={"a": DATA},
+        train_plan=FLAT,
+        eval_plan=lambda data: ig.shuffled(len(data)),
+    )
+    train(trainer)
+    losses = [entry["eval_a_loss"] for entry in trainer.state.log_history if "eval_a_loss" in entry]
+    assert len(losses) > 2 and losses == pytest.approx([49.5] * len(losses))
+    assert train(planned_trainer(FLAT, "again", size=10), 2) == planned(FLAT.batch(10), 0, 1)[2:]
+
+
+def check_a_loader_under_a_stock_trainer_across_checkpoints():
+    whole = planned(FLAT.batch(10), 0, 1)
+    for build in (
+        lambda: Loader(PLAIN, FLAT, batch_size=10, seed=0),
+        lambda: DataLoader(PLAIN, 10, sampler=Sampler(FLAT, seed=0, rank=0, world_size=1)),
+    ):
+        assert train(recipe(build)) == whole
+        for step in (1, len(whole) // 2, len(whole) // 2 + 1):
+            assert train(recipe(build, "again"), step) == whole[step:]
+
+
+def check_a_stock_trainer_refuses_a_resume_that_would_lose_data():
+    train(recipe(lambda: Loader(PLAIN, FLAT, batch_size=20, seed=0), max_steps=2))
+    assert math.ceil(ROWS / 20 / dist.get_world_size()) == math.ceil(ROWS / 21 / dist.get_world_size())
+    for size, seed in ((40, 0), (21, 0), (20, 1)):
+        with pytest.raises(RuntimeError, match="PlanTrainer"):
+            train(recipe(lambda size=size, seed=seed: Loader(PLAIN, FLAT, batch_size=size, seed=seed), "again"), 2)
+    assert train(planned_trainer(FLAT, "again", size=20), 2) == planned(FLAT.batch(20), 0, 1)[2:]
+
+
+def check_a_stock_trainer_weights_its_loss_by_the_real_batches():
+    for plan in (ig.sequential(ROWS).batch(32), ig.bucketed(LENGTHS, max_tokens=90)):
+        trainer = recipe(lambda plan=plan: Loader(PLAIN, plan, seed=0))
+        trainer.compute_metrics = lambda results: {"sorted": sorted(results.label_ids) == list(range(ROWS))}
+        metrics = trainer.evaluate()
+        assert metrics["eval_loss"] == pytest.approx(49.5) and metrics["eval_sorted"]
+
+
+@pytest.fixture(scope="module", params=[1, 2])
+def outcomes(request, tmp_path_factory):
+    return ranks.launch(__file__, request.param, tmp_path_factory.mktemp("trainer"))
+
+
+@pytest.mark.parametrize("name", ranks.scenarios(globals()))
+def test_on_real_ranks(outcomes, name):
+    assert set(outcomes(name)) == {"ok"}, "\n".join(outcomes(name))
+
+
+if __name__ == "__main__":
+    ranks.serve(globals())
