@@ -1,18 +1,36 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 import slow_combinators as slow
-from catalogue import batch_plans, joined, listed, seeds, unit_stream
+from catalogue import batch_plans, flat_plans, joined, listed, seeds, unit_stream
+from catalogue.generated import single_batch_plans
 from hypothesis import given
 from hypothesis import strategies as st
 
 import idxgen as ig
 
-SOURCES = st.lists(batch_plans(1).filter(lambda plan: len(plan) and plan.dataset_size), min_size=1, max_size=3)
+# A batch rule with `ranks` rotates its epochs inside a mix, so only these are sure to keep their order.
+UNROTATED = st.builds(ig.FlatPlan.batch, flat_plans(1), st.integers(1, 9)) | single_batch_plans()
 TASKS = [ig.shuffled(size).batch(4) for size in (50, 21, 9)]
 
 
+def several(plans):
+    return st.lists(plans.filter(lambda plan: len(plan) and plan.dataset_size), min_size=1, max_size=3)
+
+
 @pytest.mark.filterwarnings("ignore:a batch is shorter")
-@given(SOURCES, st.integers(1, 4), st.integers(1, 70), st.integers(0, 150), seeds)
+@given(several(batch_plans(1)), seeds)
+def test_default_weights_give_one_epoch_of_any_batch_plans(sources, seed):
+    batches = listed(ig.mix(sources).shard(seed=seed, epoch=1))
+    for number, (source, base) in enumerate(zip(sources, slow.bases_of(sources), strict=True)):
+        taken = [[row - base for row in batch] for batch in batches if slow.source_of(batch, sources) == number]
+        own = islice(slow.source_units(source, "mix", seed, number), len(source), 2 * len(source))
+        assert sorted(taken) == sorted(own)
+
+
+@pytest.mark.filterwarnings("ignore:a batch is shorter")
+@given(several(UNROTATED), st.integers(1, 4), st.integers(1, 70), st.integers(0, 150), seeds)
 def test_groups_of_whole_batches_take_turns_as_single_indices_would(sources, ranks, groups, change, seed):
     weights, later = range(1, len(sources) + 1), range(len(sources), 0, -1)
     numbers = ig.mix([ig.sequential(1)] * len(sources), weights, num_samples=groups, changes={change: later})
