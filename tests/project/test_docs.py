@@ -1,5 +1,6 @@
 """Every Python example in the docs runs, a page at a time, and every link leads somewhere."""
 
+import os
 import re
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 import idxgen
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -19,9 +20,9 @@ def examples(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
-    done = subprocess.run(
-        [sys.executable, "-c", "\n".join(examples(page))], cwd=tmp_path, capture_output=True, text=True
-    )
+    command = [sys.executable, "-c", "\n".join(examples(page))]
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "TMPDIR": str(tmp_path), "KERAS_HOME": str(tmp_path)}
+    done = subprocess.run(command, cwd=tmp_path, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -1,0 +1,154 @@
+"""Each torch recipe runs by itself on two ranks, and keeps the promises that only several ranks can show."""
+
+import os
+import re
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+import ranks
+import torch
+import torch.distributed as dist
+from catalogue import joined
+from ranks import from_all, planned
+
+import idxgen
+from idxgen_adapters.torch import BatchSampler
+
+RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
+
+
+def run(page, heading, changes=None):
+    """The recipe as a module, so that its functions pickle. `changes` maps some of its text to other text."""
+    pattern = rf"^## {heading}\n.*?^```python\n(.*?)^```"
+    code = re.search(pattern, (RECIPES / f"{page}.md").read_text(), re.DOTALL | re.MULTILINE)[1]
+    for old, new in (changes or {}).items():
+        assert old in code
+        code = code.replace(old, new)
+    sys.modules["recipe"] = module = types.ModuleType("recipe")
+    exec(code, vars(module))
+    dist.barrier()
+    return module
+
+
+def check_long_tails():
+    recipe = run("vision", "Long tails")
+    assert sorted(from_all(len(recipe.mine))) == [500, 501]
+
+
+def check_detection():
+    run("vision", "Detection")
+
+
+def check_few_labels():
+    run("vision", "Few labels")
+
+
+def check_labels_that_change():
+    counting = {
+        "rng = ": "outliers = []\nrng = ",
+        "loader.set_plan": "outliers += [sum(clusters < 0)]; loader.set_plan",
+    }
+    recipe = run("vision", "Labels that change", counting)
+    assert recipe.outliers[0] > recipe.outliers[1] > recipe.outliers[2]
+
+
+def check_video_clips():
+    run("vision", "Video clips")
+
+
+def check_packed_rows_stay_apart_while_training():
+    recipe = run("language", "Packed rows")
+    gaps = []
+
+    def compare(model, arguments, inputs, output):
+        last = int(torch.where(inputs["position_ids"][0] == 0)[0][-1])
+        if last:
+            alone = model.forward(input_ids=inputs["input_ids"][:, last:]).logits
+            gaps.append((output.logits[:, last:] - alone).abs().max().item())
+
+    recipe.model.register_forward_hook(compare, with_kwargs=True)
+    options = {"data_collator": recipe.collator, "train_dataset": recipe.dataset, "train_plan": recipe.plan}
+    recipe.PlanTrainer(recipe.model, recipe.arguments, **options).train()
+    assert len(gaps) > 3 and max(gaps) < 1e-5
+
+    gaps.clear()
+    recipe.model.eval()(**recipe.collator(recipe.dataset[:2]), use_cache=True)
+    assert gaps[0] > 1e-3  # The trap that the page warns of.
+
+
+def check_multilingual_speech():
+    run("language", "Multilingual speech")
+
+
+def check_grpo():
+    assert run("language", "GRPO").trainer.state.global_step == 3
+    accumulating = run("language", "GRPO", {"bf16=False": "bf16=False, gradient_accumulation_steps=3"})
+    assert accumulating.trainer.state.global_step == 1
+
+
+def two_sizes(web, curated):
+    plans = [idxgen.cycle(130, num_samples=web).batch(8), idxgen.cycle(21, num_samples=curated).batch(5)]
+    return idxgen.mix(plans, [2, 1], num_samples=24, ranks=2)
+
+
+FULL_BATCHES = two_sizes(128, 20)
+SHORT_BATCHES = two_sizes(130, 21)  # Accelerate alone would drop a step that ends in one.
+
+
+def bare_batches(dataset, seed, **others):
+    return BatchSampler(SHORT_BATCHES, seed=seed, rank=0, world_size=1)
+
+
+def check_sentence_embeddings_train_and_resume_in_both_ways():
+    recipe = run("language", "Sentence embeddings")
+    rows = [(name, anchor) for name, dataset in recipe.datasets.items() for anchor in dataset["anchor"]]
+
+    def train(base, settings, options, checkpoint=None):
+        class Recording(base):
+            def training_step(self, model, inputs, *others):
+                anchors = np.split(inputs["anchor_input_ids"].numpy(), inputs["anchor_offsets"][1:].numpy())
+                seen.append([(inputs["dataset_name"], "".join(map(str, digits))) for digits in anchors])
+                return super().training_step(model, inputs, *others)
+
+        seen = []
+        settings = {"num_train_epochs": 2, "use_cpu": True, "save_steps": 5, "seed": 0, **settings}
+        arguments = recipe.SentenceTransformerTrainingArguments("run", **settings)
+        Recording(recipe.model, arguments, recipe.datasets, loss=recipe.losses, **options).train(checkpoint)
+        dist.barrier()
+        return seen
+
+    mixin = recipe.PlannedTrainer, {}, {"train_plan": FULL_BATCHES}
+    bare = recipe.SentenceTransformerTrainer, {"multi_dataset_batch_sampler": bare_batches}, {}
+    for plan, way in ((FULL_BATCHES, mixin), (SHORT_BATCHES, bare)):
+        expected = [[rows[index] for index in batch] for batch in planned(plan, 0, 1)]
+        assert train(*way) == expected
+        for step in (5, 15):
+            assert train(*way, f"run/checkpoint-{step}") == expected[step:]
+
+
+def check_a_mixture_that_changes():
+    recipe = run("pretraining", "A mixture that changes")
+    assert recipe.seen == joined(planned(recipe.plan.batch(16), 0))
+
+
+def check_sharded_files():
+    recipe = run("pretraining", "Sharded files", {"tempfile.mkdtemp()": "tempfile.mkdtemp(dir='.')"})
+    assert sorted(joined(from_all(recipe.ids))) == list(range(12_800))
+
+
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    return ranks.launch(__file__, 2, tmp_path_factory.mktemp("recipes"))
+
+
+@pytest.mark.parametrize("name", ranks.scenarios(globals()))
+def test_on_two_ranks(outcomes, name):
+    assert set(outcomes(name)) == {"ok"}, "\n".join(outcomes(name))
+
+
+if __name__ == "__main__":
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    ranks.serve(globals())
