@@ -43,7 +43,7 @@ def can_cache(module: str) -> bool:
     return module in _SOURCES
 
 
-def _folders() -> list[Path]:
+def cache_folders() -> list[Path]:
     if numba.config.CACHE_DIR:
         return [Path(numba.config.CACHE_DIR, "idxgen")]
     return [_BESIDE_PACKAGE, Path(user_cache_dir("numba", appauthor=False), "idxgen")]
@@ -69,7 +69,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        for folder in _folders():
+        for folder in cache_folders():
             with suppress(OSError):
                 stored = (folder / self._file_name(signature, context.codegen())).read_bytes()
                 payload = stored[_CHECKSUM_BYTES:]
@@ -79,7 +79,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         payload = dumps(_Format().reduce(compiled))
-        for folder in _folders():
+        for folder in cache_folders():
             with suppress(OSError):  # Nowhere to write costs a later compile, nothing more.
                 folder.mkdir(parents=True, exist_ok=True)
                 draft = folder / f"{uuid.uuid4().hex}.tmp"

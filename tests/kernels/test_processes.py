@@ -209,3 +209,11 @@ def test_child_processes(method):
     expected = list(map(read, JOBS))
     with multiprocessing.get_context(method).Pool(2) as pool:
         assert pool.map(read, JOBS) == expected
+
+
+def test_compiling_ahead_leaves_nothing_to_compile(tmp_path):
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    assert str(tmp_path) in output(start("import runpy; runpy.run_module('idxgen', run_name='__main__')", **settings))
+    compiled = set(tmp_path.rglob("*.nbc"))
+    output(start("from catalogue import SMALL; [p.indices(seed=0, epoch=0) for p in SMALL.values()]", **settings))
+    assert compiled and set(tmp_path.rglob("*.nbc")) == compiled
