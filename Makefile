@@ -5,7 +5,7 @@ BIN := .venv/bin
 CORE := $(filter-out tests/adapters/ tests/project/ tests/catalogue/ tests/__pycache__/,$(wildcard tests/*/)) \
 	--ignore=tests/kernels/test_processes.py --ignore-glob="tests/inputs/test_containers*.py"
 
-.PHONY: demo test lint test-bounds test-megengine test-newest bench bench-matrix
+.PHONY: demo test lint test-bounds test-megengine test-newest test-oldest bench bench-matrix
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py $(LABELS)
@@ -29,6 +29,10 @@ test-megengine: .venv-megengine/ready
 
 test-newest: .venv-newest/ready
 	.venv-newest/bin/python -m pytest $(CORE) tests/adapters/megengine
+
+# The oldest versions that the extras allow.
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/python -m pytest -n 2 --dist loadfile tests/adapters/torch tests/running tests/core/test_streams.py
 
 bench: .venv/bench-ready
 	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet
@@ -58,4 +62,13 @@ bench-matrix: .venv/bench-ready
 .venv-newest/ready: pyproject.toml
 	sh .ci/make-env $(NEWEST) $(@D)
 	$(@D)/bin/python -m pip install -q -e ".[test]"
+	touch $@
+
+# conda-forge has a small CPU build of torch. Without micromamba, pip fetches the large one.
+.venv-oldest/ready: pyproject.toml
+	if command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p "$(CURDIR)/$(@D)" -c conda-forge python=3.10 pytorch-cpu=2.6 pip; \
+	else sh .ci/make-env 3.10 $(@D); fi
+	$(@D)/bin/python -m pip install -q -e ".[test]" pytest-xdist psutil "torch==2.6.*" "accelerate==1.9.0" \
+		"lightning==2.5.0" "pytorch-lightning==2.5.0" "torchdata==0.11.0" "transformers==5.3.0"
 	touch $@

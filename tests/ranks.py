@@ -13,11 +13,17 @@ import traceback
 from datetime import timedelta
 from pathlib import Path
 
+import torch
 import torch.distributed as dist
-import torch.distributed.nn  # noqa: F401  Imported after the group exists, it can abort the exit.
+import torch.distributed.nn
 
 # A forked worker that collected its parent's dead models would wait for threads that it does not have.
 os.register_at_fork(after_in_child=gc.freeze)
+
+# On several CPU ranks, transformers 5.3 loads its optimizer onto "cpu:0", which torch 2.6 does not know.
+torch.serialization.register_package(
+    11, lambda _: None, lambda storage, place: storage if place[:4] == "cpu:" else None
+)
 
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 

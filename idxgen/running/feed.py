@@ -101,10 +101,11 @@ class Feed:
         """Use another plan from the next pass on. The epoch count goes on."""
         check_seed(check_plan(plan), self.seed)
         self.check(plan)
-        last = self.cursor.loaded or (self.cursor.latest and self.cursor.latest.progress())
-        if last and last.plan is not None and last.plan.mixing(0):  # Would its sources replay?
+        latest = self.cursor.latest
+        last = self.cursor.loaded or (None if latest is None else latest.progress())
+        if last is not None and last.plan is not None:
             resumes = last is self.cursor.loaded and last.plan.state_key == plan.state_key
-            stored.load(plan, stored.save(last.plan, last if resumes else last.completed()))
+            stored.check_switch(last.plan, plan, last if resumes else last.completed())
         self.cursor.leave_pass()
         self.plan = plan
 
@@ -127,9 +128,9 @@ class Feed:
         """The start of a pass, with its seed."""
         return start._replace(seed=self.seed, drawn=False)
 
-    def read(self, current: Pass) -> Iterator[Iterator[Any]]:
+    def read(self, current: Pass, form: Form | None = None) -> Iterator[Iterator[Any]]:
         """The items of a pass, in runs that need no Python code."""
-        for piece in self.form.pieces(current):
+        for piece in (form or self.form).pieces(current):
             if current.superseded:
                 return
             yield from current.hand_out(piece)

@@ -72,6 +72,18 @@ def load(plan: Plan, state: Any) -> Progress:
     saved = next((tag for tag in tags if tag.startswith(_MIXING)), "")
     if state["format"] == 1:  # It names no weights, but no plan of its time changed them.
         saved = _mixing_at(plan, progress if key == plan.fingerprint else Progress(0))
+    _check_mixing(plan, progress, saved, same_plan)
+    return progress._replace(drawn=_DRAWN in tags)
+
+
+def check_switch(old: Plan, new: Plan, progress: Progress) -> None:
+    """Refuse to go on in another plan from here, if the sources of a mixture would replay."""
+    if saved := _mixing_at(old, progress):
+        there = progress._replace(plan=new).completed() if progress.complete else progress
+        _check_mixing(new, there, saved, same_plan=False)
+
+
+def _check_mixing(plan: Plan, progress: Progress, saved: str, same_plan: bool) -> None:
     wanted = _mixing_at(plan, progress)
     if saved != wanted and (same_plan or (saved and wanted)):
         raise ValueError(
@@ -79,7 +91,6 @@ def load(plan: Plan, state: Any) -> Progress:
             "the first weights and length, and give the new weights as mix(..., changes={position: weights}) with "
             "a position that the run has not reached, counted over all epochs"
         )
-    return progress._replace(drawn=_DRAWN in tags)
 
 
 def _mixing_at(plan: Plan, progress: Progress) -> str:

@@ -152,6 +152,19 @@ def test_a_mixture_with_other_weights_is_refused_and_one_with_changes_is_not():
     assert list(resumed) == list(running) == epoch(2, changed) != epoch(2, first)
 
 
+def test_a_batch_rule_over_a_mixture_keeps_its_state_when_a_later_change_is_added():
+    def rule(**options):
+        source = ig.mix([ig.shuffled(500), ig.shuffled(500)], [6, 4], num_samples=10**7, **options)
+        return ig.packed([3, 5] * 500, capacity=16, source=source, num_batches=10**6)
+
+    state = state_after(5000, plan=rule())
+    resumed = Sampler(rule(changes={10**6: [1, 9]}), seed=0)
+    resumed.load_state_dict(state)
+    assert listed(islice(resumed, 5)) == listed(rule().shard(seed=0, epoch=0)[5000:5005])
+    with pytest.raises(ValueError, match="changes="):
+        Sampler(rule(changes={100: [1, 9]}), seed=0).load_state_dict(state)
+
+
 def test_an_assignment_takes_effect_or_raises():
     sampler = Sampler(PLAN, seed=1)
     sampler.seed, sampler.epoch, sampler.plan = 0, 3, ig.shuffled(5)

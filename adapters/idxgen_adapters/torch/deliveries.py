@@ -9,7 +9,7 @@ from idxgen.running import Pass
 from .call_stack import find_callers
 from .hosts import accelerate
 from .loader_feed import LoaderFeed
-from .samplers import IndexView, TorchAdapter
+from .samplers import IndexView, TorchAdapter, largest_batch
 
 
 class LoaderBatches(TorchAdapter):
@@ -27,7 +27,7 @@ class LoaderBatches(TorchAdapter):
     @property
     def batch_size(self) -> int:
         accelerate.meet_dealer(self.feed, find_callers())
-        return max(self.plan.description.batch_size, 1)
+        return self.feed.batch_size or largest_batch(self.plan)
 
     def __len__(self) -> int:
         """The batches of all ranks if an Accelerator runs, since that divides this number among them."""
@@ -50,7 +50,7 @@ class _Batches:
 
     def iterate(self) -> Iterator[list[int]]:
         feed = self._feed
-        current, feed.claimed = feed.claimed, None
+        current = feed.take_claimed()
         prepared = accelerate.starting(feed) if current is None else None
         batches = chain.from_iterable(feed.read(current or feed.begin(self)))
         if prepared is None:
@@ -58,7 +58,7 @@ class _Batches:
             return
         copies = prepared.place[1]
         if feed.absorbs_skip:
-            yield from repeat([], prepared.skipped * copies)
+            yield from repeat([0], prepared.skipped * copies)  # Thrown away unread.
         for batch in batches:
             yield from repeat(batch, copies)
 

@@ -173,8 +173,8 @@ class TorchFeed(Feed):
         super().adopt_seed(seed)
         self._draw_seed = None
 
-    def read(self, current: Pass) -> Iterator[Iterator[Any]]:
-        runs = super().read(current)
+    def read(self, current: Pass, form: Form | None = None) -> Iterator[Iterator[Any]]:
+        runs = super().read(current, form)
         return self._compared(current, runs) if self._shares_a_group() and current.steps else runs
 
     def _compared(self, current: Pass, runs: Iterator[Iterator[Any]]) -> Iterator[Iterator[Any]]:

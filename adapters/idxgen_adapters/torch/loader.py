@@ -4,18 +4,22 @@ import copy
 import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
-from torch.utils.data import DataLoader, default_convert
+import torch
+from torch.utils.data import DataLoader, default_collate, default_convert
 
 import idxgen
 from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import flag
+from idxgen.running import Arrays
 from idxgen.running.layers import feed_of
 
 from .deliveries import Deliveries, LoaderBatches
 from .loader_feed import LoaderFeed
 from .samplers import TorchAdapter
+from .whole_batches import WholeBatches, gather, is_plain_tensors
 
 _SHORTCUTS = ("set_epoch", "set_plan", "state_dict", "load_state_dict")
 
@@ -44,6 +48,9 @@ class Loader(TorchAdapter, DataLoader[Any]):
     `drop_last=True` means `tail="drop"`. The rank is that of `process_group`, or else the framework's
     data-parallel one, or else the world's. It is read late.
 
+    With `batched=True`, `dataset[indices]` is called once a batch with an int64 array, and `collate_fn` gets
+    what that returns. None chooses it for a plain `TensorDataset` with the default `collate_fn`.
+
     >>> loader = Loader(range(10, 15), idxgen.sequential(5), batch_size=2)
     >>> [batch.tolist() for batch in loader]
     [[10, 11], [12, 13], [14]]
@@ -64,6 +71,7 @@ class Loader(TorchAdapter, DataLoader[Any]):
         tail: Tail | None = None,
         drop_last: bool = False,
         process_group: Any = None,
+        batched: bool | None = None,
         **options: Any,
     ) -> None:
         # To predict, Lightning builds the loader again around a wrapper that has its batch sampler's attributes.
@@ -79,6 +87,12 @@ class Loader(TorchAdapter, DataLoader[Any]):
             feed = LoaderFeed(
                 dataset, plan, batch_size, drop_last, seed=seed, tail="drop" if drop_last else tail, **place
             )
+            feed.batched = None if batched is None else flag(batched, "batched")
+        if feed.batched:
+            if feed.unbatched:
+                raise ValueError("batched=True reads whole batches, so it needs a batch_size other than None")
+            dataset = WholeBatches(feed.dataset)
+            options["collate_fn"] = options.get("collate_fn") or default_convert
         if feed.unbatched and getattr(options.get("collate_fn"), "func", None) is not _only_item:
             options["collate_fn"] = partial(_only_item, options.get("collate_fn") or default_convert)
         super().__init__(dataset, batch_sampler=[], **options)
@@ -126,11 +140,38 @@ class Loader(TorchAdapter, DataLoader[Any]):
         return Deliveries(self.feed, self._open_batches)
 
     def _open_batches(self, reader: Deliveries) -> Iterator[Any]:
+        if not (self.num_workers or self.pin_memory) and type(self.batch_sampler) is LoaderBatches:
+            batches = self._read_directly()
+            if batches is not None:
+                return batches
         holder = self._holder and self._holder()
         if holder is not None and holder.current is not None and holder.current.is_open:
             return self._get_iterator()  # Persistent workers serve one pass at a time.
         self._holder = weakref.ref(reader)
         return super().__iter__()
+
+    def _gathers(self) -> bool:
+        default = default_convert if self.feed.batched else default_collate
+        return self.feed.batched is not False and self.collate_fn is default and is_plain_tensors(self.feed.dataset)
+
+    def _read_directly(self) -> Iterator[Any] | None:
+        """Whole batches without torch's iterator, which takes longer than gathering one."""
+        feed = self.feed
+        gathers = self._gathers()
+        if not (gathers or feed.batched):
+            return None
+        torch.empty((), dtype=torch.int64).random_(generator=self.generator)  # As torch draws its workers' seed.
+        indices = chain.from_iterable(feed.read(feed.take_claimed(), Arrays()))
+        if gathers:
+            return map(partial(gather, feed.dataset), indices)
+        return map(self.collate_fn, map(WholeBatches(feed.dataset).__getitems__, indices))
+
+    def _get_iterator(self) -> Any:
+        if self.feed.batched or not self._gathers():
+            return super()._get_iterator()
+        plain = object.__new__(DataLoader)  # Our own `dataset` stays the user's, since nobody asked for this.
+        vars(plain).update(vars(self), dataset=WholeBatches(self.dataset), collate_fn=default_convert)
+        return plain._get_iterator()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_holder": None, "_iterator": None}

@@ -19,11 +19,13 @@ class LoaderFeed(TorchFeed):
     Attributes:
         given_plan: the plan as the user gave it, perhaps flat.
         unbatched: whether items come one by one, without a batch axis.
+        batched: the Loader's argument of that name.
         in_order: whether batches leave in the order in which they were asked for.
         claimed: the pass that a Loader has begun, and that its batch sampler is to serve.
     """
 
     counts_deliveries = True
+    batched: bool | None = None
     in_order = True
     claimed: Pass | None = None
     _terms: Terms | None = None  # Those of the pass that is beginning.
@@ -58,6 +60,11 @@ class LoaderFeed(TorchFeed):
         self.given_plan = plan
         if not _can_be_cut(plan):
             self.batch_size = _size_of(plan)
+
+    def take_claimed(self) -> Any:
+        current = self.claimed
+        self.claimed = None
+        return current
 
     def choose_tail(self, start: int) -> Tail | None:
         terms = self._terms

@@ -9,6 +9,7 @@ from torch.utils import data
 
 import idxgen
 from idxgen.core.layout import Tail
+from idxgen.inputs.arguments import MAX_BATCH
 from idxgen.running import Adapter, Form, Indices, Lists, PassIterator, Progress
 
 from .call_stack import find_callers
@@ -16,6 +17,12 @@ from .feed import TorchFeed
 
 # Untyped, because its writable attributes are computed here.
 _DistributedSampler: Any = data.DistributedSampler
+
+
+def largest_batch(plan: idxgen.Plan) -> int:
+    """A plan that cannot know its batches in advance declares the limit, which Accelerate would allocate."""
+    size = plan.description.batch_size
+    return max(plan.index_bound if size == MAX_BATCH else size, 1)
 
 
 class TorchAdapter(Adapter):
@@ -155,7 +162,7 @@ class BatchSampler(_Bare, data.Sampler[list[int]]):
     @property
     def batch_size(self) -> int:
         """The most indices in a batch."""
-        return self.plan.description.batch_size
+        return largest_batch(self.plan)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "drop_last":  # With such an attribute, Lightning would build it again as one of torch's.

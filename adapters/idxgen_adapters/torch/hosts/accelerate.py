@@ -35,7 +35,7 @@ class _AnySize(_Number):
     """A batch size that every batch has, so that Accelerate neither drops nor tops up a short one."""
 
     def __eq__(self, other: object) -> bool:
-        return True
+        return other != 0
 
     __hash__ = int.__hash__
 

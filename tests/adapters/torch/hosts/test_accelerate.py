@@ -13,7 +13,7 @@ from accelerate import Accelerator, DataLoaderConfiguration, skip_first_batches
 from catalogue import SMALL, joined, listed
 from ranks import from_all, planned
 from torch.distributed.device_mesh import init_device_mesh
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, TensorDataset
 
 import idxgen as ig
 from idxgen_adapters.torch import BatchSampler, ForeverDataIterator, Loader, Sampler, SceneBatchSampler
@@ -36,6 +36,13 @@ def check_epoch_after_epoch():
             prepared = accelerator().prepare(loader(plan, **options))
             assert listed([*prepared, *prepared, *prepared]) == planned(plan, 0, 1, 2)
             assert len(prepared) == len(planned(plan, 0))
+
+
+def check_whole_batches():
+    prepared = accelerator().prepare(Loader(np.arange(22), PLAN, seed=0, batched=True, collate_fn=np.ndarray.tolist))
+    assert [*prepared, *prepared] == planned(PLAN, 0, 1)
+    prepared = accelerator().prepare(Loader(TensorDataset(torch.arange(22)), PLAN, seed=0))
+    assert [rows.tolist() for (rows,) in prepared] == planned(PLAN, 0)
 
 
 def check_set_epoch_on_either_loader():

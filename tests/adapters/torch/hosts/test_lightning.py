@@ -75,6 +75,15 @@ def check_fit():
     assert fit(loader(num_workers=1, persistent_workers=True)) == planned(PLAN, 0, 1, 2)
 
 
+def check_whole_batches():
+    def whole(plan):
+        return Loader(torch.arange(plan.index_bound), plan, seed=0, batched=True)
+
+    assert fit(whole(PLAN), saver("steps", every_n_train_steps=1)) == planned(PLAN, 0, 1, 2)
+    assert fit(whole(PLAN), checkpoint="steps/6.ckpt") == planned(PLAN, 0, 1, 2)[6:]
+    assert listed(trainer().predict(Recorder(), whole(EVALUATION))) == planned(EVALUATION, 0)
+
+
 def check_resume_at_every_step():
     whole = fit(loader(), saver("steps", every_n_train_steps=1))
     for step in range(1, 10):
