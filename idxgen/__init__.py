@@ -1,9 +1,10 @@
 """Fast, sharded, resumable index generation for training loops."""
 
-from . import batching, tools
 from .auditing.counting import audit
 from .auditing.report import Audit
-from .batching import *  # noqa: F403
+from .batching.buckets import bucketed
+from .batching.keys import grouped
+from .batching.packs import packed
 from .combinators.mix import mix
 from .combinators.schedule import schedule
 from .combinators.stack import stack
@@ -20,8 +21,12 @@ from .plans.orders import cycle, sequential, shuffled
 from .plans.repeats import repeat_factor
 from .plans.round_robin import round_robin
 from .plans.scenes import scenes
-from .tools import *  # noqa: F403
+from .tools.choice import capped_choice
+from .tools.class_weights import class_weights
 from .tools.dataset_order import in_dataset_order
+from .tools.scatter import scatter
+from .tools.segments import split_segments
+from .tools.windows import window_starts
 
 __version__ = "0.1.0"
 
@@ -36,22 +41,28 @@ __all__ = [
     "balanced",
     "batches",
     "block_shuffled",
+    "bucketed",
     "capped",
+    "capped_choice",
+    "class_weights",
     "custom",
     "cycle",
+    "grouped",
     "identities",
     "in_dataset_order",
     "mix",
+    "packed",
     "repeat_factor",
     "round_robin",
+    "scatter",
     "scenes",
     "schedule",
     "sequential",
     "shuffled",
+    "split_segments",
     "stack",
     "tempered",
     "uniform",
     "weighted",
+    "window_starts",
 ]
-__all__ += batching.__all__
-__all__ += tools.__all__

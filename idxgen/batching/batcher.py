@@ -27,11 +27,6 @@ def count_of(batches: Ragged) -> int:
     return len(batches[1]) - 1
 
 
-def select(batches: Ragged, numbers: Ints) -> Ragged:
-    indices, offsets = take_batches(*batches, numbers)
-    return indices, np.asarray(offsets)
-
-
 class Batcher(ABC):
     """It keeps nothing from one window to the next, so any number of readers can share it.
 
@@ -113,7 +108,7 @@ class LengthBatcher(Batcher):
         entries, offsets = self.cut(self.lengths_of(rows), copies, key)
         count = len(offsets) - 1
         numbers = BatchOrder(count, shuffle=True).look_up(key, 0, np.arange(count, dtype=np.int64))
-        return select((rows.take(entries), offsets), numbers), draws[:0]
+        return take_batches(*(rows.take(entries), offsets), numbers), draws[:0]
 
     def load(self, draws: Ints) -> Floats:
         """The number of batches, and a mark of which rows were drawn."""

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..combinators.reach import unshuffled_feeds
+from ..combinators.reach import unshuffled_supplies
 from ..core.plan import FlatPlan
 from ..kernels.keys import derive_key, purpose
 from ..kernels.words import Floats
@@ -39,7 +39,7 @@ class _Trials:
         self._source = source
         self._window = window
         self._is_fixed = not source.needs_seed and not source.needs_epoch
-        self._drifts = any(unshuffled_feeds(source))  # Then neighbouring epochs can resemble each other.
+        self._drifts = any(unshuffled_supplies(source))  # Then neighbouring epochs can resemble each other.
 
     def _load(self, epochs: range, trial: int, samples: int) -> Floats:
         """That of a whole epoch, or scaled up to one from `samples` windows, one in each equal part of it."""

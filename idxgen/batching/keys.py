@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arithmetic import offsets_of
 from ..core.plan import BatchPlan, FlatPlan
+from ..core.stream import take_batches
 from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
 from ..inputs.groups import Groups, as_groups
@@ -14,7 +15,7 @@ from ..kernels.copies import count_copies, deal_copies
 from ..kernels.lookup import gather
 from ..kernels.ragged import spell_out
 from ..kernels.words import Floats, Ints
-from .batcher import Batcher, Ragged, select
+from .batcher import Batcher, Ragged
 from .fixed import Slots
 from .order import BatchOrder
 from .scanned import scanned
@@ -95,7 +96,7 @@ class _Grouper(Batcher):
         if len(rows) < len(indices):
             deal_copies(rows, copies, cuts, key_offsets, indices)
         in_turn = times[ends - 1].argsort(kind="stable")
-        return select((indices, cuts), in_turn), np.delete(draws, taken)
+        return take_batches(*(indices, cuts), in_turn), np.delete(draws, taken)
 
     def load(self, draws: Ints) -> Floats:
         return np.bincount(self._keys_of(draws), minlength=len(self._sizes)).astype(np.float64)

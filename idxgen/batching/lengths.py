@@ -9,6 +9,7 @@ import numpy as np
 from ..inputs.arguments import number
 from ..inputs.columns import read_complete, read_non_negative, refuse_rows
 from ..inputs.containers import Column
+from ..inputs.frames import as_span
 from ..inputs.groups import Groups
 from ..kernels.words import Floats
 
@@ -25,8 +26,8 @@ class Lengths(NamedTuple):
 
 
 def _nanoseconds(spans: Column) -> Floats:
-    if spans.dtype.kind == "O":  # pandas keeps its nanoseconds only by way of `asm8`.
-        spans = np.array([np.timedelta64(getattr(span, "asm8", span)) for span in spans])
+    if spans.dtype.kind == "O":
+        spans = np.array(list(map(as_span, spans)))
     unit, count = np.datetime_data(spans.dtype)
     if unit in ("Y", "M"):
         raise TypeError(f"spans of time must have a fixed unit, such as days, got {spans.dtype}")

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..core.plan import FlatPlan
 from ..core.shard import Batches
-from ..core.stream import join_batches
+from ..core.stream import join_batches, take_batches
 from ..kernels.keys import derive_key, purpose
 from ..kernels.words import ABSENT, Ints
-from .batcher import NO_BATCHES, Batcher, LengthBatcher, Ragged, count_of, select
+from .batcher import NO_BATCHES, Batcher, LengthBatcher, Ragged, count_of
 from .demand import window_end
 from .order import BatchOrder
 from .sources import read_draws
@@ -70,12 +70,12 @@ class Scan:
             window = self._window_of(int(numbers[0]))
             inside = (numbers >= window.first) & (numbers < window.end)
             count = int(inside.argmin()) or len(numbers)
-            parts.append(select(window.batches, numbers[:count] - window.first))
+            parts.append(take_batches(*window.batches, numbers[:count] - window.first))
             numbers = numbers[count:]
         return join_batches(parts or [NO_BATCHES])
 
     def _window_of(self, number: int) -> _Window:
-        earlier = (window for window in self._recent if window.first <= number)
+        earlier = (window for window in tuple(self._recent) if window.first <= number)
         window = max(earlier, key=lambda window: window.drawn, default=_Window())
         while window.end <= number:
             window = self._after(window)
@@ -122,4 +122,4 @@ def _in_groups(batcher: LengthBatcher, held: Ragged, fresh: Ragged, key: int, is
     if not ready:
         return NO_BATCHES, batches
     numbers = BatchOrder(count, True, ranks, batcher.by_cost(batches)).look_up(key, 1, np.arange(count, dtype=np.int64))
-    return select(batches, numbers[:ready]), select(batches, numbers[ready:])
+    return take_batches(*batches, numbers[:ready]), take_batches(*batches, numbers[ready:])

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..arithmetic import divide_up
-from ..combinators.reach import find_cut_source, unshuffled_feeds
+from ..combinators.reach import find_cut_source, unshuffled_supplies
 from ..core.description import Description
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import BatchReader
@@ -128,7 +128,7 @@ class _Scanned(BatchRule):
 
 
 def _check_cut(batcher: Batcher, source: FlatPlan, window: int, length: int) -> None:
-    if not any(unshuffled_feeds(source)):
+    if not any(unshuffled_supplies(source)):
         return
     needed = batches_needed(batcher, source, window)
     if length < needed and (cut := find_cut_source(source, Fraction(length, needed)) if source.needs_seed else source):

@@ -44,9 +44,9 @@ def joined_sources(plan: Plan) -> tuple[Plan, ...]:
     sizes = [part.dataset_size for part in parts]
     if len(parts) > 1 and None not in sizes and sum(part.index_bound for part in parts) == plan.dataset_size:
         return parts
-    feeds = list(plan.feeds())
-    keeps_indices = len(feeds) == 1 and feeds[0].to_row is int
-    return joined_sources(feeds[0].part) if keeps_indices else ()
+    supplies = list(plan.supplies())
+    keeps_indices = len(supplies) == 1 and supplies[0].to_row is int
+    return joined_sources(supplies[0].part) if keeps_indices else ()
 
 
 def change_positions(source: FlatPlan) -> Iterator[int]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.description import Feed
+from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.plan import FlatPlan, Plan
 from ..fingerprint import Identity
@@ -37,8 +37,8 @@ class MappedIndices(Plan):
     def mixing(self, drawn: int) -> Identity:
         return self._inner.mixing(drawn)
 
-    def feeds(self) -> Iterator[Feed]:
-        yield Feed(self._inner, Fraction(len(self)), self._to_row)
+    def supplies(self) -> Iterator[Supply]:
+        yield Supply(self._inner, Fraction(len(self)), self._to_row)
 
     def check_resume(self, position: int, world_size: int) -> None:
         self._inner.check_resume(position, world_size)

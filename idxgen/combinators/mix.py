@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
-from ..core.description import CHUNK, Feed
+from ..core.description import CHUNK, Supply
 from ..core.layout import Layout
 from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan
 from ..core.shard import Batches, BatchReader, FlatReader
@@ -94,12 +94,12 @@ class _Mix(Plan):
         inner = (self._plans[number].mixing(counts[number] * self._ranks) for number in begun)
         return *self._first_weights, *changes, *chain.from_iterable(inner)
 
-    def feeds(self) -> Iterator[Feed]:
+    def supplies(self) -> Iterator[Supply]:
         phases = self._mixture.phases
         for phase in dict.fromkeys([phases[0], phases[-1]]):
             for number, share, total in phase.rates():
                 to_row = partial(add, int(self._bases[number]))
-                yield Feed(self._plans[number], Fraction(len(self) * share, total), to_row)
+                yield Supply(self._plans[number], Fraction(len(self) * share, total), to_row)
 
     def _open_sources(self, seed: int, epoch: int) -> tuple[Callable[[Ints], Routes], Callable[[int], Any]]:
         """The epoch's routing, and a function that gives a source's stream from where the epoch finds it."""

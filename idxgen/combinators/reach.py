@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..core.description import Feed
+from ..core.description import Supply
 from ..core.plan import Plan
 
 _MOST_INSPECTED = 2**20  # A longer plan is judged by its parts, or by its sizes.
@@ -26,16 +26,16 @@ def _chained(inner: Callable[[int], int], outer: Callable[[int], int]) -> Callab
     return lambda index: outer(inner(index))
 
 
-def unshuffled_feeds(plan: Plan) -> Iterator[Feed]:
+def unshuffled_supplies(plan: Plan) -> Iterator[Supply]:
     """How an epoch draws on the unshuffled plans in this one, at any depth."""
     if len(plan) == 0:
         return
     if plan.description.parts and not _is_inspected(plan):
-        for part, units, to_row in plan.feeds():
-            for inner in unshuffled_feeds(part):
-                yield Feed(inner.part, inner.units * units / len(part), _chained(inner.to_row, to_row))
+        for part, units, to_row in plan.supplies():
+            for inner in unshuffled_supplies(part):
+                yield Supply(inner.part, inner.units * units / len(part), _chained(inner.to_row, to_row))
     elif not plan.needs_seed:
-        yield Feed(plan, Fraction(len(plan)))
+        yield Supply(plan, Fraction(len(plan)))
 
 
 def _lap(source: Plan) -> int:
@@ -59,15 +59,15 @@ def _survives_cut(source: Plan, period: Fraction, width: int) -> bool:
 
 def find_cut_source(plan: Plan, share: Fraction) -> Plan | None:
     """An unshuffled plan in this one that loses rows if only the first `share` of each epoch is read."""
-    for source, units, _ in unshuffled_feeds(plan):
+    for source, units, _ in unshuffled_supplies(plan):
         if not _survives_cut(source, units, math.ceil(units * share)):
             return source
     return None
 
 
-def is_unfinished(feed: Feed, epochs: int) -> bool:
+def is_unfinished(supply: Supply, epochs: int) -> bool:
     """Whether so many epochs stop short of an unshuffled plan's end."""
-    return math.ceil(feed.units * epochs) < _lap(feed.part)
+    return math.ceil(supply.units * epochs) < _lap(supply.part)
 
 
 def find_restarted_source(stages: Iterable[tuple[Plan, int]]) -> Plan | None:
@@ -79,16 +79,16 @@ def find_restarted_source(stages: Iterable[tuple[Plan, int]]) -> Plan | None:
     beginnings: Counter[int] = Counter()
     finished: set[int] = set()
     for stage, epochs in stages:
-        feeds = [(_first_row(feed), feed) for feed in unshuffled_feeds(stage)]
-        sources.update((row, feed.part) for row, feed in feeds)
-        beginnings.update({row for row, _ in feeds})
-        finished.update(row for row, feed in feeds if not is_unfinished(feed, epochs))
+        supplies = [(_first_row(supply), supply) for supply in unshuffled_supplies(stage)]
+        sources.update((row, supply.part) for row, supply in supplies)
+        beginnings.update({row for row, _ in supplies})
+        finished.update(row for row, supply in supplies if not is_unfinished(supply, epochs))
     return next((sources[row] for row, count in beginnings.items() if count > 1 and row not in finished), None)
 
 
-def _first_row(feed: Feed) -> int:
-    first_unit = feed.part.shard(epoch=0)[0]
-    return feed.to_row(int(np.ravel(first_unit)[0]))
+def _first_row(supply: Supply) -> int:
+    first_unit = supply.part.shard(epoch=0)[0]
+    return supply.to_row(int(np.ravel(first_unit)[0]))
 
 
 def is_mistimed(source: Plan, per_unit: Fraction, length: int, rounding: int = 1) -> bool:

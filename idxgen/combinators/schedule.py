@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import Any
 
-from ..core.description import Feed
+from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.plan import BatchPlan, FlatPlan, Plan
 from ..fingerprint import Identity
@@ -15,7 +15,7 @@ from ..inputs.arguments import flag
 from ..kernels.keys import derive_key, purpose
 from .batch import Batched, kept_whole
 from .parts import are_flat, check_plans, shared_dataset, with_batches_of
-from .reach import find_restarted_source, is_unfinished, unshuffled_feeds
+from .reach import find_restarted_source, is_unfinished, unshuffled_supplies
 
 _PURPOSE = purpose("schedule")
 
@@ -46,8 +46,8 @@ class _Schedule(Plan):
         inner = self._plans[first_use].mixing(drawn - first_use * len(self))
         return ("schedule", first_use, *inner) if inner else ()
 
-    def feeds(self) -> Iterator[Feed]:
-        yield Feed(self._plans[-1], Fraction(len(self)))  # The one that goes on for ever.
+    def supplies(self) -> Iterator[Supply]:
+        yield Supply(self._plans[-1], Fraction(len(self)))  # The one that goes on for ever.
 
     @cached_property
     def switches(self) -> bool:
@@ -83,8 +83,8 @@ def _check_changes(plans: list[Plan]) -> None:
 
 
 def _check_restarts(plans: list[Plan]) -> None:
-    feeds = (feed for plan in dict.fromkeys(plans) for feed in unshuffled_feeds(plan))
-    if not any(is_unfinished(feed, 1) for feed in feeds):  # Spares most schedules the hashing of their input.
+    supplies = (supply for plan in dict.fromkeys(plans) for supply in unshuffled_supplies(plan))
+    if not any(is_unfinished(supply, 1) for supply in supplies):  # Spares most schedules the hashing of their input.
         return
     stages = (list(epochs) for _, epochs in groupby(plans, attrgetter("digest")))
     source = find_restarted_source((epochs[0], len(epochs)) for epochs in stages)

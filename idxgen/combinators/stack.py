@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..core.description import Feed
+from ..core.description import Supply
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import Batches, BatchReader, equal_batches
 from ..fingerprint import Identity
@@ -55,9 +55,9 @@ class _Stack(BatchPlan):
     def mixing(self, drawn: int) -> Identity:
         return tuple(chain.from_iterable(layer.plan.mixing(drawn * layer.size) for layer in self._layers))
 
-    def feeds(self) -> Iterator[Feed]:
+    def supplies(self) -> Iterator[Supply]:
         for layer in self._layers:
-            yield Feed(layer.plan, Fraction(len(self) * layer.size), partial(add, layer.base))
+            yield Supply(layer.plan, Fraction(len(self) * layer.size), partial(add, layer.base))
 
     def open(self, seed: int, epoch: int) -> BatchReader:
         batch_size = self.description.batch_size

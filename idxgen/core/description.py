@@ -42,7 +42,7 @@ class Description(NamedTuple):
     parts: tuple["Plan", ...] = ()
 
 
-class Feed(NamedTuple):
+class Supply(NamedTuple):
     """How a plan draws on one of its parts.
 
     Attributes:

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 from ..fingerprint import Identified, Identity, digest_of
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
 from ..kernels.words import Ints
-from .description import Description, Feed
+from .description import Description, Supply
 from .layout import Layout, Tail, check_tail
 from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
 from .stream import batch_stream, flat_stream
@@ -65,10 +65,10 @@ class Plan(Identified):
         inner = [part.changes_digest for part in self._description.parts]
         return digest_of((*own, *inner)) if own or any(inner) else ""
 
-    def feeds(self) -> Iterator[Feed]:
+    def supplies(self) -> Iterator[Supply]:
         """How an epoch draws on the parts: unless a combinator says otherwise, one epoch of each."""
         for part in self._description.parts:
-            yield Feed(part, Fraction(len(part)))
+            yield Supply(part, Fraction(len(part)))
 
     @cached_property
     def switches(self) -> bool:

@@ -75,7 +75,7 @@ def join_batches(parts: list[Batches]) -> Batches:
     return np.concatenate([indices for indices, _ in parts]), offsets_of(sizes)
 
 
-def take_batches(indices: Ints, offsets: Ints, numbers: Ints) -> Batches:
+def take_batches(indices: Ints, offsets: Ints, numbers: Ints) -> tuple[Ints, Ints]:
     """A copy of the batches with these numbers, which are overwritten."""
     taken, cuts = spell_out(offsets[:-1], offsets[1:], numbers)
     gather(indices, taken)

@@ -132,7 +132,7 @@ def _exceeds(times: Column, timed: Bools, gap: float) -> Bools:
     return wide[1:] - wide[:-1] > gap + np.maximum(rounding, earlier)
 
 
-def _as_span(span: Any) -> np.timedelta64:
+def as_span(span: Any) -> np.timedelta64:
     """pandas keeps its nanoseconds only by way of `asm8`."""
     return np.timedelta64(getattr(span, "asm8", span))
 
@@ -143,7 +143,7 @@ def _since_first(moments: Column) -> Column:
     refuse_rows(zoned != zoned[0], moments, "timestamps", "all have a time zone, or none")
     # Within one zone, Python subtracts what the clocks show.
     instants = [moment.astimezone(datetime.timezone.utc) for moment in moments] if zoned[0] else moments
-    return np.array([_as_span(instant - instants[0]) for instant in instants])
+    return np.array([as_span(instant - instants[0]) for instant in instants])
 
 
 def _read_times(timestamps: Any) -> tuple[Column, Bools | None]:
@@ -165,7 +165,7 @@ def is_on(limit: Any, name: str) -> bool:
         if isinstance(limit, str):
             raise TypeError(f"{name} must be a number, or for datetimes a datetime.timedelta, got {limit!r}")
         return limit is not None and not (isinstance(limit, float) and limit == math.inf) and number(limit, name) > 0
-    span = _as_span(limit)
+    span = as_span(limit)
     if np.isnat(span):
         raise ValueError(f"{name} must be a length of time or None, got NaT")
     return bool(span > span * 0)
@@ -190,4 +190,4 @@ def _time_limit(limit: Any, times: Column | None) -> float | None:
     if times.dtype.kind not in "Mm":
         raise TypeError(f"max_time_gap must be a number in the timestamps' unit, as they are numbers, got {limit!r}")
     unit, count = np.datetime_data(times.dtype)
-    return int(_as_span(limit) // np.timedelta64(count, unit))  # type: ignore[call-overload]
+    return int(as_span(limit) // np.timedelta64(count, unit))  # type: ignore[call-overload]

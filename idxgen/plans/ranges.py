@@ -1,17 +1,16 @@
 """A range as `items`, which is never written out."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from fractions import Fraction
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..combinators import over
-from ..core.description import Feed
+from ..combinators.indices import MappedIndices
 from ..core.plan import FlatPlan
-from ..core.shard import FlatReader, spans
+from ..core.shard import spans
 from ..fingerprint import Identity
 from ..inputs.items import is_index_range
 from ..kernels.words import Ints
@@ -20,14 +19,9 @@ _LONGEST_AS_ARRAY = 2**31
 _PIECE = 2**16
 
 
-class _OnRange(FlatPlan):
+class _OnRange(MappedIndices, FlatPlan):
     def __init__(self, inner: FlatPlan, rows: range) -> None:
-        name = f"{inner.description.name}.over(...)"
-        highest = max(rows[0], rows[-1])
-        super().__init__(
-            inner.description._replace(name=name, dataset_size=None, highest_index=highest, parts=(inner,))
-        )
-        self._inner = inner
+        super().__init__(inner, None, max(rows[0], rows[-1]))
         self._rows = rows
 
     def identity(self) -> Identity:
@@ -44,22 +38,6 @@ class _OnRange(FlatPlan):
             self._to_rows(piece)
             digest.update(piece.data)
         return digest.hexdigest()[:32]
-
-    def feeds(self) -> Iterator[Feed]:
-        yield Feed(self._inner, Fraction(len(self)), self._rows.__getitem__)
-
-    def open(self, seed: int, epoch: int) -> FlatReader:
-        return self._mapped(self._inner.open(seed, epoch))
-
-    def open_stream(self, seed: int, start: int) -> FlatReader:
-        return self._mapped(self._inner.open_stream(seed, start))
-
-    def _mapped(self, read: FlatReader) -> FlatReader:
-        def read_rows(values: Ints) -> None:
-            read(values)
-            self._to_rows(values)
-
-        return read_rows
 
     def _to_rows(self, values: Ints) -> None:
         values *= self._rows.step
