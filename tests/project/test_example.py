@@ -1,4 +1,4 @@
-"""The example job, killed in the middle of an epoch, ends with the weights of an unbroken run."""
+"""The example jobs, under torchrun."""
 
 import os
 import re
@@ -12,15 +12,19 @@ import psutil
 import ranks
 import torch
 
-SCRIPT = Path(__file__).parents[2] / "examples" / "train_digits.py"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def start(folder):
+    return launch("train_digits.py", "--checkpoints", folder)
+
+
+def launch(script, *arguments):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = [*torchrun, f"--master-port={port}", SCRIPT, "--checkpoints", folder]
+    command = [*torchrun, f"--master-port={port}", EXAMPLES / script, *arguments]
     return subprocess.Popen(command, env={**os.environ, **ranks.LOOPBACK}, stdout=subprocess.PIPE, text=True)
 
 
@@ -48,3 +52,10 @@ def test_sigkill_and_resume_gives_identical_weights(tmp_path):
     resumed, unbroken = (torch.load(tmp_path / run / "balanced.pt") for run in ("broken", "unbroken"))
     assert resumed["step"] == unbroken["step"]
     assert all(torch.equal(weights, unbroken["model"][name]) for name, weights in resumed["model"].items())
+
+
+def test_the_language_model_learns_in_each_way():
+    job = launch("finetune_lm.py", "--rows", "200")
+    losses = dict(re.findall(r"^(\w+).* loss (\S+)$", job.communicate(timeout=600)[0], re.MULTILINE))
+    assert job.returncode == 0 and list(losses) == ["stock", "group_by_length", "bucketed", "packed"]
+    assert max(map(float, losses.values())) < 5.2  # Guessing gives 5.55.
