@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from catalogue import joined
-from catalogue.released import plans
+from catalogue import joined, plans
 
 import idxgen as ig
 from idxgen_adapters.plain import Sampler
@@ -28,6 +27,14 @@ HUGE = {
     "tempered": lambda: ig.tempered(np.arange(1000) ** 2 % 11, power=0.3, num_samples=10**15),
     "block_shuffled": lambda: ig.block_shuffled(10**12 + 7, block_size=10**6, window=3),
     "mix": lambda: ig.mix([ig.shuffled(10**9 * n + 1) for n in range(1, 301)], np.sqrt(np.arange(1, 301))),
+    "mix_changes": lambda: ig.mix(
+        [ig.shuffled(10**9 + n) for n in range(3)],
+        [3, 2, 0],
+        num_samples=10**12,
+        changes={n * 10**10 + 5: [n, 7, n % 3] for n in range(1, 200)},
+    ),
+    "repeat": lambda: ig.shuffled(10**12).repeat(3),
+    "range": lambda: ig.shuffled(range(7, 10**13, 3)),
     "capped_choice": lambda: ig.sequential(ig.capped_choice(10**9, 500, replace=False, seed=1, epoch=2)),
 }
 CASES = {f"{name} {size}": (name, size) for size in (61, 200_003) for name in plans(61)}
@@ -58,6 +65,7 @@ def test_the_stream_is_as_released_and_its_pinned_state_goes_on(case):
     sampler = Sampler(plan, seed=7, rank=1, world_size=2)
     sampler.load_state_dict(pinned["state"])
     assert sampler.state_dict() == observed["state"]
+    assert pinned["state"]["format"] == 1 or pinned["state"] == observed["state"]
     assert joined(islice(sampler, 1))[:4] == pinned["then"]
 
 
