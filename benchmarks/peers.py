@@ -3,6 +3,7 @@
 import math
 import random
 from collections import Counter, defaultdict
+from itertools import chain
 
 import numpy as np
 import torch
@@ -170,3 +171,28 @@ def numpy_buckets(lengths, batch_size, epoch):
     rng = np.random.default_rng(epoch)
     order = np.argsort(lengths + rng.random(len(lengths)))
     return [order[start : start + batch_size] for start in rng.permutation(range(0, len(order), batch_size)).tolist()]
+
+
+def send_to_device(value, device):
+    if isinstance(value, list | tuple):
+        return type(value)(send_to_device(each, device) for each in value)
+    if isinstance(value, dict):
+        return type(value)({key: send_to_device(each, device) for key, each in value.items()})
+    return value.to(device) if hasattr(value, "to") else value
+
+
+def concatenate(batches):
+    first = batches[0]
+    if isinstance(first, torch.Tensor):
+        return torch.cat(batches)
+    if isinstance(first, dict):
+        return {key: concatenate([batch[key] for batch in batches]) for key in first}
+    return [concatenate([batch[at] for batch in batches]) for at in range(len(first))]
+
+
+class SideBySide:
+    def __init__(self, datasets):
+        self.datasets = datasets
+
+    def __getitem__(self, index):
+        return list(chain(*[dataset[index] for dataset in self.datasets]))

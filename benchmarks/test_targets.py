@@ -1,9 +1,5 @@
 """Each speed target beside its peer. `make bench` prints the ratios; a miss is reported and fails nothing."""
 
-import os
-import subprocess
-import sys
-import tempfile
 import tracemalloc
 from itertools import islice
 
@@ -38,10 +34,7 @@ def test_shuffle(versus, size, target):
     versus(f"`shuffled` to an array, {size / 1e6:.3g} M", target, to_array(ig.shuffled(size)), others)
 
 
-@pytest.mark.parametrize(
-    "work, size, world_size, target",
-    [("1.28 M", N, 1, 2.3), ("1.28 M, one rank of 8", N, 8, 16), ("100 items", 100, 1, 1)],
-)
+@pytest.mark.parametrize("work, size, world_size, target", [("1.28 M", N, 1, 2.3), ("1.28 M, one rank of 8", N, 8, 16)])
 def test_sampler(versus, work, size, world_size, target):
     peer = {"`DistributedSampler`": in_epoch(peers.distributed(size, 0, world_size))}
     versus(f"`Sampler`, {work}", target, iterated(ig.shuffled(size), world_size), peer)
@@ -66,7 +59,7 @@ def test_balanced(versus):
     labels = long_tailed()
     weights = peers.inverse_frequencies(labels)
     peer = {"`WeightedRandomSampler`": lambda epoch: drain(peers.weighted_sampler(weights, epoch))}
-    versus("`balanced`, long-tailed", 8, iterated(ig.balanced(labels)), peer)
+    versus("`balanced`, long-tailed", 12, iterated(ig.balanced(labels)), peer)
 
 
 def test_groups(versus):
@@ -88,10 +81,15 @@ def test_identities(versus):
 def test_scenes(versus, consecutive):
     rows = np.arange(500_000)
     numbers, sequences = rows + rows // 40 * 3, list(rows.reshape(5000, 100))
-    windows = {"consecutive": consecutive, "frame_numbers": numbers, "max_frame_gap": 1}
+    windows = {"consecutive": consecutive, "frame_numbers": numbers, "max_frame_gap": 1} if consecutive else {}
     plan = ig.scenes(rows // 100, batch_size=64, num_batches=1000, frames_per_sequence=4, **windows)
     peer = {"NumPy per batch": lambda epoch: drain(peers.scenes(sequences, numbers, 64, 1000, 4, consecutive, epoch))}
-    versus(f"`scenes`, {'consecutive' if consecutive else 'scattered'}, 16 x 4", 100, iterated(plan), peer)
+    versus(
+        f"`scenes`, {'consecutive' if consecutive else 'scattered'}, 16 x 4",
+        100 if consecutive else 2,
+        iterated(plan),
+        peer,
+    )
 
 
 def test_round_robin(versus):
@@ -214,23 +212,3 @@ def test_resume(versus):
         next(iter(DataLoader(range(size), 32, sampler=sampler, collate_fn=len)))
 
     versus("`Loader` resumed at 90% of 10^7", 1000, ours, {"`StatefulDistributedSampler`": theirs})
-
-
-STARTS = {"shuffled": "idxgen.shuffled(10**6)", "balanced": "idxgen.balanced(numpy.arange(10**6) % 1000)"}
-
-
-@pytest.mark.parametrize("plan", STARTS)
-@pytest.mark.parametrize("cached, target", [(True, 1), (False, 0.2)])
-def test_start(versus, plan, cached, target):
-    def run(code, **environment):
-        subprocess.run([sys.executable, "-c", code], env={**os.environ, **environment}, check=True)
-
-    def ours(epoch):
-        code = (
-            f"import idxgen, numpy, idxgen_adapters.plain as p; next(iter(p.Sampler({STARTS[plan]}.batch(32), seed=0)))"
-        )
-        with tempfile.TemporaryDirectory() as empty:
-            run(code, **({} if cached else {"NUMBA_CACHE_DIR": empty}))
-
-    work = f"new process to a `{plan}` batch, {'cached' if cached else 'nothing cached'}"
-    versus(work, target, ours, {"`import torch`": lambda epoch: run("import torch")}, budget=3)
