@@ -31,7 +31,7 @@ class Model:
     def __init__(self, place):
         self.place, self.alone, self.plan = place, place["world_size"] == 1, PLANS[0]
         self.chosen = self.loaded = self.last = None
-        self.pending = self.left = False
+        self.pending = self.left = self.peeked_since_choice = False
         self.peeks = self.attempts = 0
         self.shown = None  # The pass that has moved since the last call, if one has.
 
@@ -60,6 +60,7 @@ class Model:
         spot, self.chose_peek = self.start(), self.pending
         peek = peek and not spot.complete
         self.peeks = self.peeks + 1 if peek else 0
+        self.peeked_since_choice = peek
         if not peek or self.peeks > 2 or (self.alone and not self.loaded):
             self.attempts = self.attempts + 1 if self.last and self.last.epoch == spot.epoch else 1
             self.last, self.loaded, self.pending, self.left = spot, None, False, False
@@ -119,6 +120,7 @@ def check_random_run(build, seed, most_open):
             iterator = iter(real)
             count = 99 if action == "whole" or (left is not None and left < 3) else dice.randint(2, 3)
             if most_open == 1:
+                unsure |= model.left
                 opened.clear()
             if spot := begin(iterator, count):
                 model.shown, unsure = spot, False
@@ -135,16 +137,19 @@ def check_random_run(build, seed, most_open):
                 assert listed(islice(iterator, 1)) == model.read(spot, 1), log
                 model.shown = model.last = spot
                 model.pending |= model.peeks == 1 and model.chose_peek
-                model.peeks, unsure = 0, False
+                model.peeks, model.peeked_since_choice, unsure = 0, False, False
             del iterator
         elif action == "epoch":
             real.set_epoch(epoch := dice.randrange(4))
             log.append(epoch)
+            model.peeked_since_choice = False
             model.chosen, model.pending, model.peeks, model.shown, unsure = epoch, True, 0, None, False
         elif action == "plan":
             real.set_plan(plan := dice.choice(PLANS))
             unsure |= model.peeks > 0
-            model.plan, model.left, model.peeks, model.shown = plan, True, 0, None
+            hand = model.shown or model.last
+            goes_on = hand in [spot for _, spot in opened if spot] and not (hand.complete or model.pending)
+            model.plan, model.left, model.peeks, model.shown = plan, True, 0, hand if goes_on else None
         elif action == "save" and not unsure:
             saved.append((json.loads(json.dumps(real.state_dict())), replace(model.standing())))
         elif action == "load" and saved:
@@ -155,15 +160,14 @@ def check_random_run(build, seed, most_open):
                     real.load_state_dict(state)
                 continue
             real.load_state_dict(state)
-            chosen = model.chosen if model.pending and not unsure else None
-            if unsure and model.pending:  # The peek has used it.
-                model.pending = False
+            model.pending &= not model.peeked_since_choice
+            chosen = model.chosen if model.pending else None
             model.chosen, model.loaded, model.last, model.shown = chosen, replace(spot, plan=model.plan), None, None
             model.peeks, model.attempts, model.left, unsure = 0, 0, False, False
             opened[:] = [(iterator, None) for iterator, _ in opened]
         elif action == "copy":
             real = dice.choice([copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])(real)
-            unsure |= model.peeks > 0
+            unsure |= model.peeks > 0 or model.left
             opened.clear()
         if not unsure:
             spot, state = model.standing(), real.state_dict()

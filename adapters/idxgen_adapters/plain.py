@@ -34,11 +34,11 @@ class Sampler(Adapter):
         self.feed = Feed(plan, Arrays(), seed=seed, rank=rank, world_size=world_size, tail=tail)
 
     def __iter__(self) -> PassIterator:
-        return PassIterator.over(self.feed)
+        return PassIterator(self.feed)
 
     def forever(self) -> PassIterator:
         """Epoch after epoch, on any number of ranks. `set_epoch` chooses the one after this."""
-        return PassIterator.over(self.feed, endless=True)
+        return PassIterator(self.feed, endless=True)
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """Where the run stands, or stood after `steps` batches of this pass. JSON-safe, and the same on all ranks."""
@@ -73,15 +73,17 @@ class CycleIter(PassIterator):
     'abcab'
     """
 
-    def __new__(
-        cls,
+    __slots__ = ()  # So that an assignment raises.
+
+    def __init__(
+        self,
         data: Any,
         shuffle: bool = True,
         *,
         seed: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
-    ) -> "CycleIter":
+    ) -> None:
         if not isinstance(data, Iterable) and not hasattr(data, "__len__"):
             raise TypeError(f"data must be an iterable, got {data!r:.80}")
         if isinstance(data, set | frozenset) and world_size not in (None, 1):
@@ -95,7 +97,4 @@ class CycleIter(PassIterator):
             seed = random.getrandbits(63) if shuffle and rank is None and world_size is None else 0
         feed = Feed(plan, form, seed=seed, rank=rank, world_size=world_size, tail="drop")
         feed.adopts_seed = unseeded
-        return cls.over(feed, endless=True)
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        """All is done in `__new__`, as for any `chain`."""
+        super().__init__(feed, endless=True)

@@ -13,6 +13,7 @@ from transformers.trainer import TRAINER_STATE_NAME
 
 import idxgen
 from idxgen.arithmetic import divide_up
+from idxgen.running.layers import feeds_in
 
 from .torch import Loader
 from .torch.hosts.terms import check_version
@@ -55,13 +56,26 @@ class PlanMixin:
         for name, source in (("train_plan", train_plan), ("eval_plan", eval_plan)):
             if not (source is None or isinstance(source, idxgen.Plan) or callable(source)):
                 raise TypeError(f"{name} must be a plan, or a function from a dataset to one, got {source!r:.80}")
-        self.train_plan = train_plan
+        self._train_plan = train_plan
         self.eval_plan = eval_plan
-        self._plan_loader: Loader | None = None
+        self._plan_feed: Any = None  # That of the loader in training.
         self._checkpoint: str | None = None
         self._resume: _Resume | None = None
         self._update_before_pass = 0
         super().__init__(*arguments, **options)
+
+    @property
+    def train_plan(self) -> PlanSource:
+        return self._train_plan
+
+    @train_plan.setter
+    def train_plan(self: Any, source: PlanSource) -> None:
+        """During training, it counts from the next epoch."""
+        if self.is_in_train:
+            if self._plan_feed is None:
+                raise ValueError("this run began without a plan; pass train_plan= before train()")
+            self._plan_feed.set_plan(source(self.train_dataset) if callable(source) else source)
+        self._train_plan = source
 
     def _loader_like(self: Any, stock: Any, source: Any, dataset: Any, batch_size: int, drop_last: bool) -> Loader:
         """The stock loader has the pruned dataset, the collator and the arguments, also those of a subclass."""
@@ -78,14 +92,16 @@ class PlanMixin:
                 f"{self.args.train_sampling_strategy!r}; idxgen.bucketed groups by length"
             )
         stock = super().get_train_dataloader()  # type: ignore[misc]
-        self._plan_loader = None
         if self.train_plan is None:
             return stock
-        size = self._train_batch_size
-        self._plan_loader = self._loader_like(
-            stock, self.train_plan, self.train_dataset, size, self.args.dataloader_drop_last
-        )
-        return self.accelerator.prepare(self._plan_loader)
+        if math.prod(getattr(self.args, name, None) or 1 for name in ("steps_per_generation", "num_iterations")) > 1:
+            raise ValueError(
+                "this Trainer expects each batch several times and would skip most of train_plan. Set "
+                "steps_per_generation=1 and num_iterations=1"
+            )
+        drop_last = self.args.dataloader_drop_last
+        loader = self._loader_like(stock, self.train_plan, self.train_dataset, self._train_batch_size, drop_last)
+        return self.accelerator.prepare(loader)
 
     def get_eval_dataloader(self: Any, eval_dataset: Any = None) -> Any:
         stock = super().get_eval_dataloader(eval_dataset)  # type: ignore[misc]
@@ -135,6 +151,7 @@ class PlanMixin:
 
     def set_initial_training_values(self: Any, args: Any, dataloader: Any) -> tuple[Any, ...]:
         values = super().set_initial_training_values(args, dataloader)  # type: ignore[misc]
+        self._plan_feed = None if self.train_plan is None else next(iter(feeds_in(dataloader)), None)
         self._resume = resume = self._load_plan_state()
         if resume is None:
             return values
@@ -147,22 +164,21 @@ class PlanMixin:
         return epochs, updates_per_epoch, *unchanged, max(max_steps, resume.global_step)
 
     def _load_plan_state(self: Any) -> _Resume | None:
-        loader = self._plan_loader
+        feed = self._plan_feed
         path = Path(self._checkpoint or "", TRAINER_STATE_NAME)
-        if loader is None or self._checkpoint is None or self.args.ignore_data_skip or not path.exists():
+        if feed is None or self._checkpoint is None or self.args.ignore_data_skip or not path.exists():
             return None
         saved = TrainerState.load_from_json(str(path))
         state = (saved.stateful_callbacks or {}).get(_STATE)
         if state is None:
             return None
-        loader.load_state_dict(state)
-        feed = loader.feed
+        feed.load_state_dict(state)
         feed.absorbs_skip = True
         progress = feed.cursor.loaded
         start = 0 if progress.complete else progress.position
-        rest = feed.plan.layout(world_size=loader.world_size, tail=loader.tail or "pad", start=start)
+        rest = feed.plan.layout(world_size=feed.place()[1], tail=feed.tail or "pad", start=start)
         if start and not rest.steps:  # What is left would be dropped.
-            return _Resume(saved.global_step, progress.epoch + 1, 0, len(loader))
+            return _Resume(saved.global_step, progress.epoch + 1, 0, feed.count())
         accumulation = self.args.gradient_accumulation_steps
         done = divide_up(start, rest.step * accumulation) * accumulation  # The Trainer resumes at an update.
         return _Resume(saved.global_step, progress.epoch + progress.complete, done, rest.steps)
@@ -184,15 +200,14 @@ class PlanMixin:
         return super()._run_epoch(**options)  # type: ignore[misc]
 
     def _save_checkpoint(self: Any, *arguments: Any, **options: Any) -> None:
-        loader = self._plan_loader
-        if loader is not None:
-            self.state.stateful_callbacks[_STATE] = loader.state_dict(self._steps_trained(loader))
+        if self._plan_feed is not None:
+            self.state.stateful_callbacks[_STATE] = self._plan_feed.state_dict(self._steps_trained())
         super()._save_checkpoint(*arguments, **options)  # type: ignore[misc]
 
-    def _steps_trained(self: Any, loader: Loader) -> int | None:
+    def _steps_trained(self: Any) -> int | None:
         """A checkpoint on a signal can come between an update's batches and its step."""
-        current = loader.feed.cursor.in_hand()
-        if current is None:
+        current = self._plan_feed.cursor.in_hand()
+        if current is None or not current.earnest:
             return None
         updates = self.state.global_step - self._update_before_pass
         return min(updates * self.args.gradient_accumulation_steps, current.steps)

@@ -228,7 +228,7 @@ def mix(
     epoch goes on where this one stopped.
 
     Args:
-        num_samples: sets only the length: a count, "first" for when the first source would run out, or "all"
+        num_samples: sets only the length: a count, "first" for when any source would run out, or "all"
             for when the last would. For batch plans it counts batches, as do the weights and `changes`.
         changes: new weights from each position on, counted over all epochs. Every source goes on where it was.
         ranks: so many consecutive batches come from one source.

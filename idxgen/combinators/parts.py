@@ -48,12 +48,13 @@ def are_flat(plans: Sequence[Plan]) -> bool:
 
 def shared_dataset(name: str, length: int, plans: Sequence[Plan]) -> Description:
     """The description of a plan whose parts all index one dataset."""
-    size = next((plan.dataset_size for plan in plans if plan.dataset_size is not None), None)
+    sized = next((plan for plan in plans if plan.dataset_size is not None), plans[0])
+    size = sized.dataset_size
     for row, plan in enumerate(plans):
         if size is not None and (plan.dataset_size not in (None, size) or plan.index_bound > size):
             raise ValueError(
-                f"plans must be for one dataset of {size} rows, got {plan!r} at row {row}. Map a plan that is for "
-                "some of the rows onto them with .over(rows)"
+                f"plans must be for one dataset of {size} rows, as {sized!r} is, got {plan!r} at row {row}. "
+                "Map whichever is for only some of the rows onto those, with .over(rows)"
             )
     highest = max(plan.index_bound for plan in plans) - 1
     return Description(name, length, size, highest_index=highest, parts=tuple(plans))

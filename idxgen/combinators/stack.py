@@ -84,7 +84,7 @@ def stack(
     """Batches that hold exactly `counts[s]` indices of flat plan s, in the order of the plans.
 
     A source that runs out goes on with its own next epoch, and the next epoch of the stack goes on where this
-    one stopped. `num_batches` is a count, "first" for when the first source would run out, or "all" for when
+    one stopped. `num_batches` is a count, "first" for when any source would run out, or "all" for when
     the last would. The sources' datasets are laid end to end, or are one and the same if not `concatenated`.
 
     >>> from idxgen import sequential

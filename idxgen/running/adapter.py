@@ -1,6 +1,7 @@
 """The public face that all adapters share."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..core.layout import Tail
@@ -8,6 +9,17 @@ from ..core.plan import Plan
 from .feed import Feed
 
 AnyAdapter = TypeVar("AnyAdapter", bound="Adapter")
+
+
+class Derived:
+    """A computed attribute that a user's subclass may replace with a value of its own."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, adapter: Any, owner: type) -> Any:
+        return self if adapter is None else self._compute(adapter)
 
 
 class Adapter:

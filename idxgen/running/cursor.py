@@ -35,7 +35,6 @@ class _Books(NamedTuple):
     before: "_Books | None" = None  # What to go back to, should the latest pass stay a peek.
     peeks: int = 0  # In a row, before the latest pass.
     attempts: int = 0  # Passes in a row over the latest one's epoch.
-    finished: int = 0  # Passes that completed their epoch, before the latest.
 
 
 class Cursor:
@@ -54,12 +53,12 @@ class Cursor:
     @property
     def loaded(self) -> Progress | None:
         """A state that waits for its pass."""
-        return _without_peek(_following_use(self._books), alone=False).loaded
+        return self._settled().loaded
 
     @property
     def pending_epoch(self) -> int | None:
         """A chosen epoch that waits for its pass."""
-        books = _without_peek(_following_use(self._books), alone=False)
+        books = self._settled()
         return books.chosen if books.pending else None
 
     @property
@@ -67,11 +66,9 @@ class Cursor:
         """Whether `move_on` has announced the next pass."""
         return self._books.endless
 
-    @property
-    def finished_passes(self) -> int:
-        """How many passes before the next one have completed their epoch. Peeks do not change it."""
-        books = _without_peek(_following_use(self._books), alone=False)
-        return books.finished + _is_complete(books.latest)
+    def _settled(self, alone: bool = False) -> _Books:
+        """The books as the next pass would find them."""
+        return _without_peek(_following_use(self._books), alone)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the passes that follow. An open pass finishes its own."""
@@ -104,7 +101,7 @@ class Cursor:
         """Let a state win over every earlier pass, and over any `set_epoch` that one has used."""
         books = self._books
         chosen = books.chosen if books.pending else None
-        loaded = _Books(chosen, books.pending, endless=books.endless, loaded=progress, finished=self.finished_passes)
+        loaded = _Books(chosen, books.pending, endless=books.endless, loaded=progress)
         self._books = loaded
         self._before_choice = loaded._replace(chosen=None, pending=False)
         for each in self._passes:
@@ -113,15 +110,15 @@ class Cursor:
 
     def upcoming(self, advance: Advance, alone: bool) -> Progress:
         """Where a pass would start. `alone` says that no other rank must stay in step."""
-        books = _without_peek(_following_use(self._books), alone)
+        books = self._settled(alone)
         return _start(books, _decided(books, advance), alone)
 
     def begin(self, open_pass: Callable[[Progress], Pass], advance: Advance, alone: bool) -> Pass:
         """Start a pass where `upcoming` says. If `open_pass` raises, nothing changes."""
-        books = _without_peek(_following_use(self._books), alone)
+        books = self._settled(alone)
         advance = _decided(books, advance)
         current = open_pass(_start(books, advance, alone))
-        current.earnest = books.endless
+        current.earnest = current.endless = books.endless
         last = books.latest
         hand = self.in_hand()
         earlier = last if hand is self.latest else hand
@@ -136,7 +133,6 @@ class Cursor:
             before=books._replace(before=None),
             peeks=books.peeks,
             attempts=books.attempts + 1 if repeats else 1,
-            finished=books.finished + _is_complete(last),
         )
         return current
 
@@ -152,16 +148,19 @@ class Cursor:
         if latest is None or earlier is None or before is None or not latest.is_peek or before.pending or before.left:
             return latest
         interrupts = earlier.is_open and not _is_complete(earlier)
-        looked_back = not latest.is_open and latest.start.epoch == earlier.start.epoch
+        looked_back = latest.start.epoch == earlier.start.epoch and (_is_complete(earlier) or not latest.is_open)
         return earlier if interrupts or looked_back else latest
 
     def standing(self) -> Progress:
         """Where the run stands: the latest call decides, until a pass goes on."""
         books = _following_use(self._books)
         hand = self.in_hand()
-        if hand is not None and (not (books.pending or books.left) or (hand.moved and not hand.ended)):
-            return hand.progress()
-        books = _without_peek(books, alone=False)
+        if hand is not None:
+            # After set_epoch, an open pass has most likely been abandoned.
+            will_go_on = hand.is_open and not _is_complete(hand) and (hand.endless or not books.pending)
+            if not (books.pending or books.left) or will_go_on or (hand.moved and not hand.ended):
+                return hand.progress()
+        books = self._settled()
         chosen = books.chosen if books.pending else None
         if books.loaded is not None and (chosen is None or chosen <= books.loaded.epoch):
             return books.loaded

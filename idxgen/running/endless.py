@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from .feed import Feed
-from .layers import feed_of, paths
+from .layers import feed_of, feeds_in, paths
 
 
 class Endless:
@@ -53,14 +53,11 @@ class Endless:
 
     def _counting_feed(self) -> Feed | None:
         """Our feed, if it knows what came out of the source."""
-        feeds = self._feeds()
+        feeds = feeds_in(self.source)
         return feeds[0] if len(feeds) == 1 and (feeds[0].counts_deliveries or feed_of(self.source)) else None
 
-    def _feeds(self) -> list[Feed]:
-        return list(dict.fromkeys(filter(None, (feed_of(path[-1]) for path in paths(self.source)))))
-
     def _move_on(self) -> None:
-        feeds = self._feeds()
+        feeds = feeds_in(self.source)
         for feed in feeds:
             feed.cursor.move_on()
         target = next((path[-1] for path in paths(self.source) if hasattr(path[-1], "set_epoch")), None)
@@ -84,6 +81,6 @@ class Endless:
         if (feed := self._counting_feed()) is not None:
             feed.cursor.load(feed.cursor.standing())
             return
-        for feed in self._feeds():  # Reading again must not move on to the next epoch.
+        for feed in feeds_in(self.source):  # Reading again must not move on to the next epoch.
             feed.cursor.load(feed.cursor.standing()._replace(position=0, partial=0, complete=False))
         self._iterator = islice(self.source, self._taken, None)

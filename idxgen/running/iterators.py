@@ -16,9 +16,10 @@ from .state import Progress
 class _Runs:
     """Run after run of items. It is no generator, because a `chain` that threads share would free one in use."""
 
-    def __init__(self, feed: Feed, endless: bool) -> None:
-        self.feed = feed
-        self.endless = endless
+    feed: Feed
+    endless: bool
+
+    def __init__(self) -> None:
         self.current: Pass | None = None
         self._runs: Iterator[Iterator[Any]] = iter(())
         self._lock = RLock()
@@ -62,12 +63,15 @@ class PassIterator(chain[Any]):
     __slots__ = ("_source",)
     _source: _Runs
 
-    @classmethod
-    def over(cls, feed: Feed, endless: bool = False) -> Any:
-        source = _Runs(feed, endless)
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        source = _Runs()
         iterator: Any = cls.from_iterable(source)
         iterator._source = source  # noqa: SLF001
         return iterator
+
+    def __init__(self, feed: Feed, endless: bool = False) -> None:
+        self._source.feed = feed
+        self._source.endless = endless
 
     def state_dict(self) -> dict[str, Any]:
         """Where the run stands, counting what this iterator has given. It is the same on all ranks."""
@@ -84,4 +88,11 @@ class PassIterator(chain[Any]):
             feed.plan = progress.plan
         feed.cursor.set_epoch(progress.epoch)
         feed.cursor.load(progress)
-        return type(self).over, (feed, self._source.endless)
+        return _reopen, (type(self), feed, self._source.endless, getattr(self, "__dict__", {}))
+
+
+def _reopen(kind: type[PassIterator], feed: Feed, endless: bool, attributes: dict[str, Any]) -> PassIterator:
+    iterator = kind.__new__(kind)
+    PassIterator.__init__(iterator, feed, endless)
+    getattr(iterator, "__dict__", {}).update(attributes)  # A user's subclass may have some.
+    return iterator

@@ -28,6 +28,10 @@ def paths(outer: object) -> Iterator[tuple[Any, ...]]:
                 found.append((*path, inner))
 
 
+def feeds_in(outer: object) -> list[Feed]:
+    return list(dict.fromkeys(filter(None, (feed_of(path[-1]) for path in paths(outer)))))
+
+
 def path_to(outer: object, feed: Feed) -> tuple[Any, ...]:
     """The layers through which `outer` reads this very feed, or none."""
     return next((path for path in paths(outer) if feed_of(path[-1]) is feed), ())

@@ -57,6 +57,7 @@ class Pass:
         steps: how many steps complete the epoch.
         peek_size: the most items that one look at a batch takes, with any that a loader fetches ahead.
         earnest: whether it is known to be no peek.
+        endless: whether it is one of an endless loop, whose reader will surely finish it.
         received: the units that reached the user, if a loader counts them because it fetches ahead.
         ended: whether its reader has come to the end.
         superseded: whether a state was loaded over it, from which its reader must go on.
@@ -69,6 +70,7 @@ class Pass:
         self.steps = layout.steps
         self.peek_size = 1
         self.earnest = False
+        self.endless = False
         self.received: int | None = None
         self.ended = False
         self.superseded = False

@@ -200,6 +200,8 @@ def test_cycle_iter():
     assert "".join(islice(CycleIter("abc", False, rank=1, world_size=2), 4)) == "bacb"
     with pytest.raises(ValueError, match="empty"):
         CycleIter([])
+    with pytest.raises(AttributeError):
+        letters.shuffle = False
 
 
 def test_a_state_says_what_comes_next_after_set_epoch():
@@ -216,6 +218,16 @@ def test_a_state_says_what_comes_next_after_set_epoch():
     assert endless.state_dict() == state_after(1)
     list(islice(endless, 21))
     assert endless.state_dict() == state_after(0, 2)
+
+
+def test_a_subclass_of_cycle_iter():
+    class Digits(CycleIter):
+        def __init__(self, count):
+            super().__init__(range(count), shuffle=False)
+            self.count = count
+
+    digits = pickle.loads(pickle.dumps(CycleIter("ab", False))), copy.copy(Digits(3))
+    assert [list(islice(each, 4)) for each in digits] == [list("abab"), [0, 1, 2, 0]] and digits[1].count == 3
 
 
 def test_an_unseeded_cycle_iter_is_as_random_as_python():

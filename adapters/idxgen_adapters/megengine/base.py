@@ -13,6 +13,7 @@ import idxgen
 from idxgen.arithmetic import divide_up
 from idxgen.inputs.arguments import MAX_SEED, flag, integer, rank_in_world
 from idxgen.running import Lists, Pass, PassIterator
+from idxgen.running.adapter import Derived
 
 from .feed import MapFeed, Steps, place
 
@@ -41,16 +42,6 @@ class Sampler(ABC):  # noqa: B024
     def __bool__(self) -> bool:
         # MegEngine replaces a falsy sampler, such as an empty one, with a pass over the whole dataset.
         return True
-
-
-class _Default:
-    """A computed attribute that a subclass may replace with a value of its own."""
-
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self._compute = compute
-
-    def __get__(self, sampler: Any, owner: type) -> Any:
-        return self if sampler is None else self._compute(sampler)
 
 
 class MapSampler(Sampler):
@@ -160,16 +151,16 @@ class MapSampler(Sampler):
             self._rng_of = key, np.random.RandomState([*divmod(self.seed, 2**32), key[1]])
         return self._rng_of[1]
 
-    plan: Any = _Default(lambda self: self._flat)
-    seed: Any = _Default(lambda self: self.feed.seed)
-    epoch: Any = _Default(_current_epoch)
-    rng: Any = _Default(_current_rng)
+    plan: Any = Derived(lambda self: self._flat)
+    seed: Any = Derived(lambda self: self.feed.seed)
+    epoch: Any = Derived(_current_epoch)
+    rng: Any = Derived(_current_rng)
     num_samples: int
     indices: Any = None
     weights: Any = None
 
     def __iter__(self) -> Any:
-        return PassIterator.over(self.feed) if "feed" in vars(self) else iter(self.batch())
+        return PassIterator(self.feed) if "feed" in vars(self) else iter(self.batch())
 
     def __len__(self) -> int:
         return self.num_samples // self.batch_size if self.drop_last else divide_up(self.num_samples, self.batch_size)

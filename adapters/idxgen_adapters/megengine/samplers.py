@@ -41,7 +41,7 @@ class PlanSampler(Adapter, Sampler):
         """MegEngine's workers read it."""
 
     def __iter__(self) -> PassIterator:
-        return PassIterator.over(self.feed)
+        return PassIterator(self.feed)
 
     def batch(self) -> Iterator[list[int]]:
         """The next pass."""

@@ -19,36 +19,34 @@ _ADVICE = {
     "seed": "Give every rank the same seed, not seed + rank: each takes its own share of one order",
     "plan": "Build it from the same data, in the same order and with the same arguments, on every rank",
     "step size": "Give every rank the same batch size",
-    "epoch": "Call set_epoch with the same number, and load the same state, on every rank",
+    "epoch": "Before each epoch, call set_epoch with the same number on every rank",
     "position": "Load the same state on every rank",
     "order": "Let `make` use only the seed and epoch that it is given, and no global generator",
 }
 
-_built: Counter[str] = Counter()
+_visits: Counter[str] = Counter()
 
 
-def _new_name() -> str:
-    """Loaders belong together if their ranks built them by the same calls, as the first, second and so on."""
-    site = call_site()
-    _built[site] += 1
+def _next_visit(place: str) -> str:
+    """A name that ranks share if they have come to this place equally often."""
+    _visits[place] += 1
     restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # The store can outlive a failed attempt.
-    return f"idxgen/{restart}/{site}/{_built[site]}"
+    return f"idxgen/{restart}/{place}/{_visits[place]}"
 
 
 class Agreement:
-    """One loader's entries in the store."""
+    """One loader's entries in the store. Loaders belong together if their ranks built them by the same calls."""
 
     def __init__(self) -> None:
-        self._name = _new_name()
-        self._passes = 0
-        self._last_pass: dict[str, Any] | None = None
+        self._name = _next_visit(call_site())
+        self._last_passes: dict[str, dict[str, Any]] = {}
 
     def __reduce__(self) -> Any:
         return Agreement, ()  # A copy runs epochs of its own.
 
     def compare(self, group: Any, topic: str, facts: dict[str, Any]) -> None:
         """Raise if the first rank to speak on this topic gave other facts."""
-        first = self._first_offer(group, topic, {"rank": dist.get_rank(), **facts})
+        first = _first_offer(group, f"{self._name}/{topic}", {"rank": dist.get_rank(), **facts})
         for name, value in facts.items():
             if first[name] != value:
                 raise RuntimeError(
@@ -59,24 +57,30 @@ class Agreement:
                 )
 
     def compare_pass(self, group: Any, facts: dict[str, Any]) -> None:
-        """Compare the next in the sequence of passes. Only some ranks may repeat one, so a repeat is left out."""
-        if facts != self._last_pass:
-            self.compare(group, f"pass {self._passes}", facts)
-            self._passes += 1
-            self._last_pass = facts
+        """Passes belong together if the same calls began them, so what one rank reads alone is never compared."""
+        site = call_site()
+        if facts != self._last_passes.get(site):  # Only some ranks may repeat a pass.
+            self.compare(group, _next_visit(f"{self._name}/{site}"), facts)
+            self._last_passes[site] = facts
 
-    def share_seed(self, group: Any, topic: str, seed: int) -> int:
-        """Rank 0's seed if it comes soon, or else the first one offered."""
+    def share_seed(self, group: Any, fingerprint: str, epoch: int, seed: int) -> int:
+        """Rank 0's seed if it comes soon, or else the first one offered.
+
+        It is enough that ranks either built the sampler or read it by the same calls.
+        """
+        keys = [f"{self._name}/seed {epoch}", _next_visit(f"{fingerprint}/{call_site()}")]
         deadline = time.monotonic() + _WAIT_FOR_RANK_0
-        while dist.get_rank(group) and time.monotonic() < deadline and not _store(group).check([self._key(topic)]):
+        while dist.get_rank(group) and time.monotonic() < deadline:
+            if any(_store(group).check([key]) for key in keys):
+                break
             time.sleep(0.002)
-        return self._first_offer(group, topic, seed)
+        for key in keys:
+            seed = _first_offer(group, key, seed)
+        return seed
 
-    def _key(self, topic: str) -> str:
-        return f"{self._name}/{topic}"
 
-    def _first_offer(self, group: Any, topic: str, value: Any) -> Any:
-        return json.loads(_store(group).compare_set(self._key(topic), "", json.dumps(value)))
+def _first_offer(group: Any, key: str, value: Any) -> Any:
+    return json.loads(_store(group).compare_set(key, "", json.dumps(value)))
 
 
 def _store(group: Any) -> Any:

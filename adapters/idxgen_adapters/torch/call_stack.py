@@ -3,10 +3,19 @@
 import sys
 import zlib
 from collections.abc import Iterator
+from inspect import CO_GENERATOR
 from types import FrameType
 from typing import Any, NamedTuple
 
-_HOSTS = ("torch.utils.data", "torchdata", "accelerate", "lightning", "pytorch_lightning", "transformers.trainer")
+_HOSTS = (
+    "torch.utils.data",
+    "torchdata",
+    "accelerate",
+    "lightning",
+    "pytorch_lightning",
+    "transformers.trainer",
+    "keras",
+)
 
 
 class Caller(NamedTuple):
@@ -27,13 +36,22 @@ def _frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def _module_of(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__") or ""
+
+
 def find_callers() -> list[Caller]:
     """Nearest first."""
-    modules = ((frame.f_globals.get("__name__") or "", frame) for frame in _frames())
+    modules = ((_module_of(frame), frame) for frame in _frames())
     return [Caller(module, frame.f_code.co_name, frame) for module, frame in modules if module.startswith(_HOSTS)]
 
 
 def call_site() -> str:
-    """A name for the chain of calls that led here. Ranks that run the same lines get the same one."""
-    lines = [(frame.f_code.co_name, frame.f_lineno) for frame in _frames()]
+    """A name for the chain of calls that led here. Ranks that run the same lines get the same one.
+
+    Generators are left out, because a progress bar often wraps a loader on one rank only. So is torch, whose path
+    depends on which worker is quickest.
+    """
+    calls = (frame for frame in _frames() if not frame.f_code.co_flags & CO_GENERATOR)
+    lines = [(frame.f_code.co_name, frame.f_lineno) for frame in calls if not _module_of(frame).startswith("torch.")]
     return f"{zlib.crc32(repr(lines).encode()):08x}"

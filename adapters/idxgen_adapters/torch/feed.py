@@ -3,7 +3,6 @@
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import Any
 
 from idxgen import Plan
@@ -12,7 +11,7 @@ from idxgen.running import Advance, Feed, Form, Pass, Progress
 
 from .agreement import Agreement
 from .call_stack import find_callers
-from .hosts import accelerate, data_loader, fabric, lightning, trainer
+from .hosts import accelerate, data_loader, fabric, keras, lightning, trainer
 from .hosts.terms import Terms
 from .place import as_group, has_group, place_in
 
@@ -26,6 +25,7 @@ class TorchFeed(Feed):
         host_place: the data-parallel rank and size that a framework has given.
         dealt_by_host: whether Accelerate takes each rank's share out of a whole epoch.
         epoch_lag: how far Lightning's epoch has run ahead of ours, by counting an unfinished one as done.
+        host_length: the length that Lightning has read, and now counts on.
         absorbs_skip: whether a loaded state stands in for the batches that Accelerate is told to skip.
     """
 
@@ -33,6 +33,7 @@ class TorchFeed(Feed):
     host_place: tuple[int, int] | None = None
     dealt_by_host = False
     epoch_lag = 0
+    host_length: int | None = None
     absorbs_skip = False
 
     def __init__(
@@ -51,12 +52,11 @@ class TorchFeed(Feed):
         self._draw_seed = draw_seed if self.adopts_seed else None
         self._agreement = Agreement()
         self._changes = 0  # Of the plan or the seed.
-        self._announced: Pass | None = None
         self._last_reader: Callable[[], object] | None = None
         super().__init__(plan, form, seed=0 if self.adopts_seed else seed, **place)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_announced": None, "_last_reader": None}
+        return {**vars(self), "_last_reader": None}
 
     def __copy__(self) -> "TorchFeed":
         twin: Any = super().__copy__()
@@ -95,7 +95,7 @@ class TorchFeed(Feed):
 
     def offer_epoch(self, epoch: int) -> None:
         """A `set_epoch` that came through a sampler, and so perhaps from a framework."""
-        if not accelerate.hears_counter(self):
+        if not (accelerate.hears_counter(self) or keras.would_override(self)):
             self.set_epoch(max(integer(epoch, "epoch", 0, MAX_EPOCH) - self.epoch_lag, 0))
 
     def set_plan(self, plan: Plan) -> None:
@@ -119,11 +119,9 @@ class TorchFeed(Feed):
             accelerate.check_skip(self, terms.prepared)
         if self._draws_seeds() and terms.advance is Advance.ON_ONE_RANK:
             terms.advance = Advance.UNLESS_CHOSEN
-        announced = self.cursor.pending_epoch is not None or self.cursor.loaded is not None
         current = self.begin_on(terms, reader)
         current.peek_size = terms.peek_size
         current.earnest |= terms.earnest
-        self._announced = current if announced else None
         if terms.prepared is not None:
             accelerate.attach(self, terms.prepared, current)
         if terms.evaluator is not None:
@@ -136,17 +134,20 @@ class TorchFeed(Feed):
     def open_pass(self, reader: object, start: Progress) -> Pass:
         current = super().open_pass(reader, start)
         if self._shares_a_group():
-            self._agreement.compare(self.process_group, f"plan {self._changes}", self._facts(current))
+            self._compare(current.plan, current.start)
         return current
 
-    def _facts(self, current: Pass) -> dict[str, Any]:
-        plan = current.plan
-        return {
+    def _compare(self, plan: Plan, start: Progress) -> None:
+        settings = {
             "plan": f"{plan.fingerprint} ({plan.total_positions} positions)",
-            "seed": current.start.seed if plan.needs_seed and not self.adopts_seed else None,
-            "step size": current.layout.step,
+            "seed": self.seed if plan.needs_seed and not self.adopts_seed else None,
+            "step size": start.step_size,
             "tail": self.tail,
         }
+        self._agreement.compare(self.process_group, f"settings {self._changes}", settings)
+        where = {"epoch": start.epoch if plan.needs_epoch and not start.drawn else None, "position": start.position}
+        seed = {"seed": start.seed if plan.needs_seed else None}
+        self._agreement.compare_pass(self.process_group, where | settings | seed)
 
     def _draws_seeds(self) -> bool:
         """Ranks that cannot share a seed keep seed 0 and the epoch rules."""
@@ -159,8 +160,7 @@ class TorchFeed(Feed):
             return super().seeded(start)
         seed = self._draw_seed()
         if self._shares_a_group():
-            topic = f"seed {start.epoch} {self.cursor.finished_passes}"
-            seed = self._agreement.share_seed(self.process_group, topic, seed)
+            seed = self._agreement.share_seed(self.process_group, self.plan.fingerprint, start.epoch, seed)
         return start._replace(seed=seed, drawn=True)
 
     def save(self, progress: Progress) -> dict[str, Any]:
@@ -175,31 +175,14 @@ class TorchFeed(Feed):
 
     def read(self, current: Pass, form: Form | None = None) -> Iterator[Iterator[Any]]:
         runs = super().read(current, form)
-        return self._compared(current, runs) if self._shares_a_group() and current.steps else runs
+        return self._comparing_orders(current, runs) if self._shares_a_group() else runs
 
-    def _compared(self, current: Pass, runs: Iterator[Iterator[Any]]) -> Iterator[Iterator[Any]]:
-        """One rank may look at a few batches, so an epoch that nobody chose is compared only when it is over."""
-        waiting = current is self._announced
-        counts = current is self.cursor.latest
-        for number, run in enumerate(runs):
-            if number == 0:
-                self._compare_made_orders(current)
-            free = 0 if current.earnest else current.peek_size - current.handed_out()
-            if waiting and free <= 0:
-                waiting = False
-                self._compare_pass(current)
-            yield islice(run, free) if waiting else run
-        if counts and not current.superseded and (waiting or current is not self._announced):
-            self._compare_pass(current)
-        self._compare_made_orders(current)
-
-    def _compare_pass(self, current: Pass) -> None:
-        start = current.start
-        epoch = start.epoch if current.plan.needs_epoch else None
-        facts = {"epoch": epoch, "position": start.position, **self._facts(current)}
-        facts["seed"] = start.seed if current.plan.needs_seed else None
-        self._agreement.compare_pass(self.process_group, facts)
-
-    def _compare_made_orders(self, current: Pass) -> None:
-        for name, digest in current.plan.made_orders():
-            self._agreement.compare(self.process_group, f"{self._changes} {name}", {"order": f"{digest} for {name}"})
+    def _comparing_orders(self, current: Pass, runs: Iterator[Iterator[Any]]) -> Iterator[Iterator[Any]]:
+        """The user's own code makes an order only when it is first read."""
+        compared: set[tuple[str, str]] = set()
+        for run in runs:
+            for name, digest in set(current.plan.made_orders()) - compared:
+                facts = {"order": f"{digest} for {name}"}
+                self._agreement.compare(self.process_group, f"order {self._changes} {name}", facts)
+                compared.add((name, digest))
+            yield run

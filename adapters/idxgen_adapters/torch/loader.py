@@ -14,6 +14,7 @@ import idxgen
 from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import flag
 from idxgen.running import Arrays
+from idxgen.running.adapter import Derived
 from idxgen.running.layers import feed_of
 
 from .deliveries import Deliveries, LoaderBatches
@@ -28,14 +29,8 @@ def _only_item(convert: Callable[[Any], Any], items: list[Any]) -> Any:
     return convert(items[0])
 
 
-class _Computed:
+class _Computed(Derived):
     """An attribute that torch sets once in `__init__`, and that frameworks look for in the instance's dict."""
-
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self._compute = compute
-
-    def __get__(self, loader: Any, owner: type) -> Any:
-        return self if loader is None else self._compute(loader)
 
     def __set__(self, loader: Any, value: Any) -> None:
         """torch itself refuses any later assignment."""

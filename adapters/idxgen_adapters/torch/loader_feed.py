@@ -51,7 +51,7 @@ class LoaderFeed(TorchFeed):
             raise TypeError(f"a Loader with batch_size=None takes a flat plan, got {plan!r}; build a new Loader")
         if self._drop_last and plan.description.short_batches:
             advice = plan.description.short_batches
-            raise ValueError(f"Loader's drop_last=True cannot keep {plan!r} from giving a short batch; {advice}")
+            raise ValueError(f"a Loader or Trainer cannot drop the short batches of {plan!r}; {advice}")
         return plan
 
     def set_plan(self, plan: Plan) -> None:

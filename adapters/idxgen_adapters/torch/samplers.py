@@ -11,6 +11,7 @@ import idxgen
 from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import MAX_BATCH
 from idxgen.running import Adapter, Form, Indices, Lists, PassIterator, Progress
+from idxgen.running.adapter import Derived
 
 from .call_stack import find_callers
 from .feed import TorchFeed
@@ -42,15 +43,24 @@ class TorchAdapter(Adapter):
     def process_group(self) -> Any:
         return self.feed.process_group
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What the plan decides cannot be assigned, but a user's subclass may keep attributes of such names."""
+        is_derived = name == "drop_last" or type(getattr(type(self), name, None)) is Derived
+        if is_derived and type(self).__module__.startswith("idxgen_adapters") and not isinstance(self, data.DataLoader):
+            if value != getattr(self, name, None):
+                raise AttributeError(f"{name} follows from the plan and the tail; call set_plan, or build another")
+        else:
+            super().__setattr__(name, value)
+
 
 class _Distributed(TorchAdapter, _DistributedSampler):  # type: ignore[misc]
     """Being a DistributedSampler keeps Lightning from sharding it again. None of that class's code runs."""
 
-    @property
+    @Derived
     def num_samples(self) -> int:
         return len(self)
 
-    @property
+    @Derived
     def total_size(self) -> int:
         """The indices of all ranks together."""
         feed = self.feed
@@ -59,15 +69,15 @@ class _Distributed(TorchAdapter, _DistributedSampler):  # type: ignore[misc]
         layouts = (feed.plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size))
         return sum(Indices().count(feed.plan, layout) for layout in layouts)
 
-    @property
+    @Derived
     def shuffle(self) -> bool:
         return self.plan.needs_seed
 
-    @property
+    @Derived
     def drop_last(self) -> bool:
         return self.feed.tail == "drop"
 
-    @property
+    @Derived
     def dataset(self) -> Any:
         """A plan knows only the numbers of its rows."""
         return range(self.plan.index_bound)
@@ -95,9 +105,9 @@ class IndexView(_Distributed):
         self.feed = feed
         self._dataset = dataset
 
-    @property
+    @Derived
     def dataset(self) -> Any:
-        return super().dataset if self._dataset is None else self._dataset
+        return range(self.plan.index_bound) if self._dataset is None else self._dataset
 
     def __len__(self) -> int:
         count = self.plan.count_indices(self.feed.layout(self.plan))
@@ -135,7 +145,7 @@ class _Bare(TorchAdapter):
         self.feed = TorchFeed(plan, self._form, seed=seed, draw_seed=type(self).draw_seed, **place)
 
     def __iter__(self) -> Any:
-        return PassIterator.over(self.feed)
+        return PassIterator(self.feed)
 
 
 class Sampler(_Bare, _Preparable, _Distributed):
@@ -159,15 +169,10 @@ class BatchSampler(_Bare, data.Sampler[list[int]]):
 
     _form = Lists()
 
-    @property
+    @Derived
     def batch_size(self) -> int:
         """The most indices in a batch."""
         return largest_batch(self.plan)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "drop_last":  # With such an attribute, Lightning would build it again as one of torch's.
-            raise AttributeError("a batch sampler's drop_last is fixed; build another, or pass tail='drop'")
-        super().__setattr__(name, value)
 
     @property
     def sampler(self) -> IndexView:

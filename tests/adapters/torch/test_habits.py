@@ -18,7 +18,7 @@ from torch.utils.data import DistributedSampler, random_split
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import idxgen as ig
-from idxgen_adapters.torch import BatchSampler, Loader, Sampler
+from idxgen_adapters.torch import BatchSampler, ForeverDataIterator, Loader, Sampler
 
 FLAT = ig.shuffled(40)
 PLAN = FLAT.batch(4)
@@ -122,7 +122,7 @@ def test_an_assignment_takes_effect_or_raises():
             setattr(loader, name, 1)
     for name in ("num_samples", "total_size", "shuffle", "drop_last", "dataset", "generator", "num_replicas"):
         with pytest.raises(AttributeError):
-            setattr(Sampler(FLAT, seed=0), name, 1)
+            setattr(Sampler(FLAT, seed=0), name, 7)
     for name in ("batch_size", "drop_last", "sampler"):
         with pytest.raises(AttributeError):
             setattr(BatchSampler(PLAN, seed=0), name, 1)
@@ -137,6 +137,37 @@ def test_the_attributes_of_a_distributed_sampler(drop_last):
         assert [getattr(ours, name) for name in names] == [getattr(original, name) for name in names]
         ours.epoch = 3
         assert list(ours) == epoch(3, FLAT, **place)
+
+
+def test_a_subclass_may_keep_attributes_of_its_own():
+    class Mine(Sampler):
+        def __init__(self, dataset):
+            self.shuffle = "yes"
+            super().__init__(FLAT, seed=0)
+            self.dataset, self.num_samples = dataset, len(dataset)
+
+    mine = Mine(list(range(40)))
+    assert (mine.shuffle, mine.dataset, list(mine)) == ("yes", list(range(40)), epoch(0, FLAT))
+
+
+def test_a_state_keeps_the_rest_of_a_pass_that_will_go_on():
+    loader = Loader(range(40), PLAN, seed=0)
+    for number, _ in enumerate(loader, 1):
+        loader.set_plan(ig.uniform(40))
+        assert loader.state_dict()["position"] == 4 * number
+    endless = ForeverDataIterator(loader)
+    list(islice(endless, 3))
+    loader.set_epoch(5)
+    assert (endless.state_dict()["epoch"], endless.state_dict()["position"]) == (1, 12)
+
+
+def test_a_kept_peek_leaves_a_finished_epoch_finished():
+    loader = Loader(range(40), PLAN, seed=0)
+    loader.set_epoch(3)
+    list(loader)
+    state, kept = loader.state_dict(), iter(loader)
+    next(kept)
+    assert loader.state_dict() == state
 
 
 def test_a_copy_has_a_state_of_its_own():

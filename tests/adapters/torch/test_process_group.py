@@ -13,9 +13,10 @@ from catalogue import SMALL, joined, listed
 from ranks import errors_of, from_all, planned
 from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DataLoader
+from tqdm import tqdm
 
 import idxgen as ig
-from idxgen_adapters.torch import Loader, RandomMultipleGallerySampler, Sampler
+from idxgen_adapters.torch import ForeverDataIterator, Loader, RandomMultipleGallerySampler, Sampler
 
 PLAN = ig.shuffled(22).batch(2)
 EARLY = Loader(range(22), PLAN, seed=0)  # Made before the process group.
@@ -149,6 +150,30 @@ def check_what_one_rank_does_alone_raises_no_alarm():
         assert listed(each) == planned(plan, epoch)
 
 
+def check_a_whole_pass_on_one_rank_raises_no_alarm():
+    loader = Loader(range(22), PLAN, seed=0)
+    if dist.get_rank() == 0:
+        list(loader)
+    for epoch in (1, 2):
+        loader.set_epoch(epoch)
+        assert listed(tqdm(loader, disable=dist.get_rank() > 0)) == planned(PLAN, epoch)
+
+
+def check_endless_loops_that_have_drifted_apart_stop_the_job():
+    def run(odd_one):
+        loader = Loader(range(22), PLAN, seed=0)
+        if dist.get_rank() == 0:
+            odd_one(loader)
+        next(iter(tqdm(ForeverDataIterator(loader), disable=dist.get_rank() > 0)))
+
+    def resume(loader):
+        next(iter(loader))
+        loader.load_state_dict(loader.state_dict())
+
+    assert "disagree on the epoch" in errors_of(lambda: run(list))[0]
+    assert "disagree on the position" in errors_of(lambda: run(resume))[0]
+
+
 def check_a_distributed_checkpoint_when_one_rank_has_finished():
     world_size = dist.get_world_size()
     plan = ig.shuffled(2 * world_size + 1).batch(1)
@@ -191,6 +216,19 @@ def check_an_unseeded_drop_in_shares_rank_0s_seed():
     epochs = run(dist.get_rank())
     assert epochs == run(0) != run(1) and epochs[0] != epochs[1]
     for epoch in [*epochs, *run(dist.get_rank(), peek=True)]:
+        assert sorted(joined(from_all(epoch))) == list(range(24))
+    if dist.get_rank() == 0:  # Built and first read by other lines than on the other ranks.
+        apart = RandomMultipleGallerySampler(people, 2)
+        list(apart)
+    else:
+        apart = RandomMultipleGallerySampler(people, 2)
+    together = RandomMultipleGallerySampler(people, 2)
+    torch.manual_seed(dist.get_rank())
+    if dist.get_rank() == 0:  # noqa: SIM108
+        read_apart = list(together)
+    else:
+        read_apart = [*together]
+    for epoch in (list(apart), list(apart), read_apart):
         assert sorted(joined(from_all(epoch))) == list(range(24))
     by_hand = RandomMultipleGallerySampler(people, 2, **ranks.place())
     assert list(by_hand) == list(RandomMultipleGallerySampler(people, 2, seed=0))

@@ -1,6 +1,6 @@
 """Accelerate. A prepared loader registers itself with `GradientState` before it reads, which shows who is reading.
 
-It has no hooks, so three of its numbers are replaced by equal ones that do a little more.
+It has no hooks, so a few of its numbers are replaced by equal ones that do a little more.
 """
 
 import sys
@@ -220,13 +220,15 @@ def _real_in_last_step(current: Pass) -> int:
 
 def _follow_counter(feed: "TorchFeed", prepared: Prepared) -> None:
     """Accelerate's counter moves on after a whole pass, and takes any `set_epoch` that does not reach us."""
-    latest = feed.cursor.latest
+    cursor = feed.cursor
+    latest = cursor.latest
     following = latest.start.epoch + 1 if latest else 0
     counter = prepared.loader.iteration
-    if counter > following and feed.cursor.pending_epoch is None:
-        feed.set_epoch(counter)
-    elif counter == following and latest is not None and not latest.ended and feed.cursor.pending_epoch is None:
+    if counter == following and latest is not None:
         latest.end()
+    undecided = cursor.pending_epoch is None and cursor.loaded is None
+    if counter > following and undecided and not feed.counts_deliveries:  # A Loader hears every call.
+        feed.set_epoch(counter)
 
 
 def _check_not_sharded(feed: "TorchFeed") -> None:

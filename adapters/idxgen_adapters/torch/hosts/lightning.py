@@ -24,6 +24,8 @@ def take_place(feed: "TorchFeed", callers: list[Caller]) -> None:
             if strategy is not None:
                 check_version(caller.module)
                 _place(feed, strategy)
+                if any(each.function == "setup_data" and each.module.endswith("fit_loop") for each in callers):
+                    feed.host_length = feed.layout(feed.plan).steps
                 return
 
 
@@ -64,6 +66,12 @@ def _follow_fit(feed: "TorchFeed", fit_loop: Any) -> None:
     cursor = feed.cursor
     epoch = fit_loop.epoch_progress.current.processed
     done = fit_loop.epoch_loop.batch_progress.current.ready
+    steps = feed.layout(feed.plan).steps
+    if feed.host_length not in (None, steps) and not cursor.is_endless:
+        raise RuntimeError(
+            f"Lightning counts on {feed.host_length} batches an epoch, but the new plan gives {steps}. Set the plan "
+            "in train_dataloader(), with Trainer(reload_dataloaders_every_n_epochs=1)"
+        )
     own_choice = cursor.pending_epoch not in (None, epoch - feed.epoch_lag)
     # Reading estimated_stepping_batches sets up the data before the restore, which leaves the states waiting.
     fit_loop._load_combined_loader_states()  # noqa: SLF001

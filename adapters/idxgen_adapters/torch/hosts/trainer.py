@@ -13,14 +13,18 @@ if TYPE_CHECKING:
     from ..feed import TorchFeed
 
 _NOTE = "idxgen_pass"  # In the Trainer's state, and so in its checkpoints.
-_LOADERS = ("train_dataloader", "dataloader")
 
 
 def _loop_over(feed: "TorchFeed", callers: list[Caller]) -> Caller | None:
     """The Trainer's loop, if it is fetching from this feed, and not running a callback that does."""
     for caller in callers:
-        if caller.module == "transformers.trainer" and caller.function != "get_batch_samples":
-            return caller if any(path_to(caller.get(name), feed) for name in _LOADERS) else None
+        if caller.module == "transformers.trainer_callback":
+            return None
+        if caller.module == "transformers.trainer" and caller.function == "evaluation_loop":
+            return caller if path_to(caller.get("dataloader"), feed) else None
+        if caller.module == "transformers.trainer" and caller.function == "_run_epoch":
+            fetching = getattr(caller.get("epoch_iterator"), "gi_running", False)
+            return caller if fetching and path_to(caller.get("train_dataloader"), feed) else None
     return None
 
 
@@ -38,6 +42,8 @@ def follow(feed: "TorchFeed", callers: list[Caller], terms: Terms) -> None:
         note = {"plan": feed.plan.fingerprint, "seed": feed.seed, "step size": feed.step_size()}
         if not feed.absorbs_skip:
             _check_resume(loop, note)
+        if not (feed.absorbs_skip and terms.prepared.skipped):
+            _check_length(loop, terms.prepared.skipped)
         loop.get("self").state.stateful_callbacks[_NOTE] = note
 
 
@@ -46,6 +52,15 @@ def attach(trainer: Any, terms: Terms, current: Pass) -> None:
     gatherer = RowGatherer(trainer.accelerator, current, trainer.args.eval_batch_size)
     trainer.gather_function = gatherer
     terms.prepared.loader.gathered_rows = gatherer.rows
+
+
+def _check_length(loop: Caller, skipped: int) -> None:
+    length = (len(loop.get("train_dataloader")) + skipped) * loop.get("self").get_sp_size()
+    if length != loop.get("steps_in_epoch"):
+        raise RuntimeError(
+            f"the Trainer counts on {loop.get('steps_in_epoch')} batches an epoch, but the new plan gives {length}. "
+            "Give every plan of a run the same length, as with num_samples= or num_batches="
+        )
 
 
 def _check_resume(loop: Caller, note: dict[str, Any]) -> None:

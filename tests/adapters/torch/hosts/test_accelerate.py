@@ -77,6 +77,16 @@ def check_a_peek_on_one_rank_and_after_a_load():
         assert listed(prepared) == expected
 
 
+def check_a_loaded_state_wins_over_earlier_passes():
+    own = loader()
+    prepared = accelerator().prepare(own)
+    list(prepared), list(prepared)
+    state = own.state_dict(steps=2)
+    list(prepared)
+    own.load_state_dict(state)
+    assert listed([*prepared, *prepared]) == planned(PLAN, 1, 2)[2:]
+
+
 def check_a_load_under_an_open_prepared_loader_raises():
     own = loader()
     prepared = accelerator().prepare(own)

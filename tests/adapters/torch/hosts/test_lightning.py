@@ -141,6 +141,26 @@ def check_a_peek_in_a_callback_and_a_new_plan_each_epoch():
     assert fit(loader(plans[1].batch(3)), checkpoint="steps/6.ckpt", kind=Mining) == expected[6:]
 
 
+def check_a_plan_of_another_length():
+    plans = [ig.uniform(22, num_samples=count).batch(3) for count in (12, 24, 6)]
+
+    class Late(Recorder):
+        def on_train_epoch_start(self):
+            self.trainer.train_dataloader.set_plan(plans[self.current_epoch])
+
+    class Reloading(Recorder):
+        kept = loader()
+
+        def train_dataloader(self):
+            self.kept.set_plan(plans[self.current_epoch])
+            return self.kept
+
+    with pytest.raises(RuntimeError, match="reload_dataloaders_every_n_epochs"):
+        fit(loader(plans[0]), kind=Late)
+    seen = fit(None, kind=Reloading, reload_dataloaders_every_n_epochs=1)
+    assert seen == [batch for epoch, plan in enumerate(plans) for batch in planned(plan, epoch)]
+
+
 def check_an_old_version_is_refused():
     package = import_module(lightning.__name__.partition(".")[0])
     with patch.object(package, "__version__", "2.1.4"), pytest.raises(RuntimeError, match=r"lightning>=2\.5"):

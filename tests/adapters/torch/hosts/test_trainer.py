@@ -12,7 +12,7 @@ import torch.distributed as dist
 from catalogue import joined
 from ranks import from_all, planned
 from torch.utils.data import DataLoader
-from transformers import Trainer, TrainingArguments
+from transformers import Trainer, TrainerCallback, TrainingArguments
 
 import idxgen as ig
 from idxgen_adapters.torch import Loader, Sampler
@@ -112,6 +112,38 @@ def check_a_resume_on_another_world_size():
     assert sorted(joined(from_all(joined(seen)))) == sorted(FLAT.indices(seed=0, epoch=0)[60:])
 
 
+def check_callbacks_that_look_at_the_data():
+    class Curious(TrainerCallback):
+        def on_train_begin(self, args, state, control, train_dataloader, **_):
+            next(iter(train_dataloader))
+            assert len(self.trainer.get_train_dataloader()) == len(train_dataloader)
+
+    def run(folder, checkpoint=None):
+        callback = Curious()
+        callback.trainer = planned_trainer(FLAT, folder, size=10)
+        callback.trainer.add_callback(callback)
+        return train(callback.trainer, checkpoint)
+
+    whole = run("run")
+    assert whole == planned(FLAT.batch(10), 0, 1) and run("again", 3) == whole[3:]
+
+
+def check_a_new_plan_during_training():
+    class Mining(TrainerCallback):
+        def on_epoch_end(self, *_, **__):
+            self.trainer.train_plan = self.plan
+
+    def run(plan):
+        callback = Mining()
+        callback.plan, callback.trainer = plan, planned_trainer(size=10, save_strategy="no")
+        callback.trainer.add_callback(callback)
+        return train(callback.trainer)
+
+    assert run(ig.uniform(ROWS)) == planned(FLAT.batch(10), 0) + planned(ig.uniform(ROWS).batch(10), 1)
+    with pytest.raises(RuntimeError, match="the same length"):
+        run(ig.uniform(ROWS, num_samples=150))
+
+
 def check_the_trainers_own_arguments():
     seen = train(
         planned_trainer(
@@ -132,6 +164,10 @@ def check_the_trainers_own_arguments():
     )
     with pytest.raises(ValueError, match="leave out train_sampling_strategy"):
         planned_trainer(train_sampling_strategy="sequential").train()
+    generating = planned_trainer()
+    generating.args.steps_per_generation = 2  # As in TRL's GRPOConfig.
+    with pytest.raises(ValueError, match="steps_per_generation=1"):
+        generating.train()
     with pytest.raises(TypeError, match="train_plan must be"):
         planned_trainer([1, 2])
 
