@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import numba
 
 from .cache import KernelCache, can_cache
+from .linking import by_address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,6 +28,12 @@ def kernel(function: Function) -> Function:
     if can_cache(function.__module__):
         dispatcher._cache = KernelCache(f"{function.__module__}.{function.__name__}")  # numba has no public hook.
     return dispatcher
+
+
+def linked(function: Function) -> Function:
+    """A large kernel that many others call. It is compiled once, and they call it by its address."""
+    dispatcher = kernel(function)
+    return dispatcher if numba.config.DISABLE_JIT else by_address(dispatcher)
 
 
 def helper(function: Function) -> Function:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .divide import quotient
-from .jit import helper, kernel
+from .jit import helper, linked
 from .words import Ints, b8, bit_length, i64, low_product, lowest_bit, u32, u64
 
 TINY = 16
@@ -91,12 +91,12 @@ def _padded(count: int) -> int:
 
 
 @helper
-def _working_rows(count: int, lanes: int) -> NDArray[np.uint32]:
-    """Zeroed rows for one tile, on cache lines: numba aligns to 32 bytes, which splits every wide load."""
-    width = _padded(min(lanes, _TILE))
-    memory = np.zeros(count * width + _VECTOR, np.uint32)
-    skip = (-i64(memory.ctypes.data) >> 2) & (_VECTOR - 1)
-    return memory[skip : skip + count * width].reshape(count, width)
+def _working_rows(count: int, width: int) -> NDArray[np.uint32]:
+    """Zeroed rows end to end, on cache lines: numba aligns to 32 bytes, which splits every wide load."""
+    memory = np.empty(count * width + _VECTOR, np.uint32)
+    for i in range(len(memory)):  # np.zeros and reshape would take a quarter of a second to compile.
+        memory[i] = 0
+    return memory[(-i64(memory.ctypes.data) >> 2) & (_VECTOR - 1) :]
 
 
 @helper
@@ -109,12 +109,12 @@ def _note_strays(outside: int, first: int, places: Ints, count: int) -> int:
     return count
 
 
-@kernel
+@linked
 def _encipher(values: Ints, key: int, size: int) -> None:
-    work = _working_rows(i64(2), len(values))
-    columns = work[0]
-    rows = work[1]
-    (key0, key1) = _halves(key, size)
+    width = _padded(min(len(values), i64(_TILE)))
+    columns = _working_rows(i64(2), width)
+    rows = columns[width:]
+    key0, key1 = _halves(key, size)
     bits, height, rounds = _grid(size)
     for start in range(0, len(values), _TILE):
         tile = values[start : start + _TILE]
@@ -130,7 +130,7 @@ def _encipher(values: Ints, key: int, size: int) -> None:
             tile[i] = (i64(rows[i]) << i64(bits)) | i64(columns[i])
 
 
-@kernel
+@linked
 def permute(values: Ints, key: int, size: int) -> None:
     """Replace each value, which is below `size`, with its image."""
     if size <= TINY:
@@ -144,7 +144,7 @@ def permute(values: Ints, key: int, size: int) -> None:
     count = i64(0)
     for first in range(0, len(values), 64):
         block = values[first : first + 64]
-        outside = 0
+        outside = i64(0)
         for i in range(len(block)):
             outside |= i64(block[i] >= size) << i
         count = _note_strays(outside, first, places, count)
@@ -161,11 +161,17 @@ def permute(values: Ints, key: int, size: int) -> None:
             count += strays[i] >= size
 
 
-@kernel
+@linked
 def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
-    work = _working_rows(i64(8), len(values))
-    columns, rows, key0, key1 = work[0], work[1], work[2], work[3]
-    spare_bits, height, rounds, swaps = work[4], work[5], work[6], work[7]
+    width = _padded(min(len(values), i64(_TILE)))
+    columns = _working_rows(i64(8), width)
+    rows = columns[width:]
+    key0 = rows[width:]
+    key1 = key0[width:]
+    spare_bits = key1[width:]
+    height = spare_bits[width:]
+    rounds = height[width:]
+    swaps = rounds[width:]
     for start in range(0, len(values), _TILE):
         tile = values[start : start + _TILE]
         tile_keys = keys[start:]
@@ -200,7 +206,7 @@ def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
             tile[i] = (i64(rows[i]) << (32 - i64(spare_bits[i]))) | i64(columns[i])
 
 
-@kernel
+@linked
 def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     """Replace each value with its image under its own key and size."""
     _encipher_lanes(values, keys, sizes)
@@ -209,12 +215,13 @@ def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     for first in range(0, len(values), 64):
         block = values[first : first + 64]
         block_sizes = sizes[first:]
-        outside = 0
+        outside = i64(0)
         for i in range(len(block)):
             outside |= i64(block[i] >= block_sizes[i]) << i
         count = _note_strays(outside, first, places, count)
-    work = np.empty((3, count), np.int64)
-    strays, stray_keys, stray_sizes = work[0], work[1], work[2]
+    strays = np.empty(count, np.int64)
+    stray_keys = np.empty(count, np.int64)
+    stray_sizes = np.empty(count, np.int64)
     while count:
         for i in range(count):
             place = u64(places[i])
