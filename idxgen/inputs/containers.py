@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from array import array as PackedArray
 from collections.abc import Callable, Iterable, Mapping, MappingView, Set, Sized
 from contextlib import suppress
 from decimal import Decimal
@@ -164,7 +165,22 @@ def _nested(name: str, found: str, rows: Any) -> NestedRowsError:
     )
 
 
+def _plain_integers(elements: list[Any]) -> Column | None:
+    """The usual list, without a look at every type. Of all that converts, only a bool would be misread."""
+    if not elements or type(elements[0]) is not int:
+        return None
+    try:
+        integers = np.frombuffer(PackedArray("q", elements), np.int64)
+    except (TypeError, OverflowError):
+        return None
+    suspects = np.flatnonzero(integers >> 1 == 0)
+    checked = map(elements.__getitem__, suspects.tolist()) if 4 * len(suspects) < len(elements) else elements
+    return integers if set(map(type, checked)) <= {int} else None
+
+
 def _read_elements(elements: list[Any], name: str) -> Reading:
+    if (integers := _plain_integers(elements)) is not None:
+        return integers, None
     types = set(map(type, elements))
     if types <= {int}:
         return _integers(elements), None

@@ -66,6 +66,11 @@ def _as_arrow(values: Any) -> Any:
     return values if _is(values, "pyarrow", "ChunkedArray") else None
 
 
+def _has_polars_categories(values: Any) -> bool:
+    """Whether its codes index its categories, so that the slow way through Arrow is not needed."""
+    return _is(values, "polars", "Series") and hasattr(values.dtype, "categories")
+
+
 def fields_of(values: Any) -> list[Any] | None:
     """The columns of a frame, a table or a column of records."""
     if isinstance(values, np.ndarray):
@@ -76,7 +81,7 @@ def fields_of(values: Any) -> list[Any] | None:
         return values.get_columns()
     if _is(values, "pyarrow", "Table", "RecordBatch"):
         return values.columns
-    column = _as_arrow(values)
+    column = None if _has_polars_categories(values) else _as_arrow(values)
     return column.flatten() if column is not None and _is(column.type, "pyarrow", "StructType") else None
 
 
@@ -84,6 +89,8 @@ def codes_of(values: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
     """A categorical or string column as codes, -1 where it is missing, and the dictionary that they index."""
     if _is(values, "pandas", "Categorical"):
         return values.codes, np.asarray(values.categories)
+    if _has_polars_categories(values) and not values.null_count():
+        return np.asarray(values.to_physical()), np.array(list(values.dtype.categories), object)
     if (column := _as_arrow(values)) is None:
         return None
     pa = _arrow()

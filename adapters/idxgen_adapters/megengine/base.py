@@ -31,6 +31,10 @@ def checked(check: Callable[..., Any], value: Any, name: str, *limits: int) -> A
 
 
 def runs(items: Any, size: int, drop_last: bool) -> Iterator[list[Any]]:
+    if type(items) is list:  # Slices are quicker.
+        end = len(items) - len(items) % size if drop_last else len(items)
+        yield from (items[start : start + size] for start in range(0, end, size))
+        return
     iterator = iter(items)
     while (batch := list(islice(iterator, size))) and (len(batch) == size or not drop_last):
         yield batch
@@ -88,7 +92,7 @@ class MapSampler(Sampler):
         kind = type(self)
         has_own_iter = kind.__iter__ is not MapSampler.__iter__
         own_steps = (kind.sample, kind.scatter, kind.batch) != (Planned.sample, MapSampler.scatter, MapSampler.batch)
-        return Steps(self, has_own_iter) if own_steps or has_own_iter else Lists()
+        return Steps(self, has_own_iter, kind.batch is not MapSampler.batch) if own_steps or has_own_iter else Lists()
 
     def _configure(self, feed: MapFeed) -> None:
         feed.drop_last = checked(flag, self.drop_last, "drop_last")

@@ -57,10 +57,11 @@ class Steps(Form):
         running: the pass that is calling the steps, or None if the user is.
     """
 
-    def __init__(self, sampler: "MapSampler", has_own_iter: bool) -> None:
+    def __init__(self, sampler: "MapSampler", has_own_iter: bool, has_own_batch: bool) -> None:
         self.running: Pass | None = None
         self._sampler = sampler
         self._has_own_iter = has_own_iter
+        self._at_once = 1 if has_own_batch else 64  # A user's own batches may follow the training.
 
     def check_resume(self, progress: Progress, step_size: int) -> None:
         if self._has_own_iter:
@@ -76,22 +77,22 @@ class Steps(Form):
             return
         current.steps = MAX_LENGTH
         batches = self._batches(current)
-        ahead = self._step(current, batches)
+        waiting = self._take(current, batches, 1)
         count = 0
-        while ahead is not None:
-            batch = ahead
-            ahead = self._step(current, batches)
-            count += 1
-            if ahead is None:
+        while waiting:
+            ahead = self._take(current, batches, self._at_once)
+            count += len(waiting)
+            if not ahead:
                 current.steps = count
-            yield Piece([batch])
+            yield Piece(waiting)
+            waiting = ahead
 
     def _batches(self, current: Pass) -> Iterator[Any]:
         yield from islice(self._sampler.batch(), current.layout.start // current.layout.step, None)
 
-    def _step(self, current: Pass, batches: Iterator[Any]) -> Any:
+    def _take(self, current: Pass, batches: Iterator[Any], count: int) -> list[Any]:
         self.running = current
         try:
-            return next(batches, None)
+            return list(islice(batches, count))
         finally:
             self.running = None

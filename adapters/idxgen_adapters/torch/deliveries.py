@@ -39,7 +39,7 @@ class LoaderBatches(TorchAdapter):
         return layout.units * world_size if self.feed.tail else layout.steps * world_size - layout.idle_ranks
 
     def __iter__(self) -> Iterator[list[int]]:
-        return _Batches(self.feed).iterate()
+        return chain.from_iterable(_Batches(self.feed).runs())
 
 
 class _Batches:
@@ -48,19 +48,19 @@ class _Batches:
     def __init__(self, feed: LoaderFeed) -> None:
         self._feed = feed
 
-    def iterate(self) -> Iterator[list[int]]:
+    def runs(self) -> Iterator[Iterator[list[int]]]:
         feed = self._feed
         current = feed.take_claimed()
         prepared = accelerate.starting(feed) if current is None else None
-        batches = chain.from_iterable(feed.read(current or feed.begin(self)))
+        runs = feed.read(current or feed.begin(self))
         if prepared is None:
-            yield from batches
+            yield from runs
             return
         copies = prepared.place[1]
         if feed.absorbs_skip:
-            yield from repeat([0], prepared.skipped * copies)  # Thrown away unread.
-        for batch in batches:
-            yield from repeat(batch, copies)
+            yield repeat([0], prepared.skipped * copies)  # Thrown away unread.
+        for batch in chain.from_iterable(runs):
+            yield repeat(batch, copies)
 
 
 class Deliveries:

@@ -14,6 +14,10 @@ from idxgen.running import Endless
 
 def _rebuild(container: Any, values: list[Any]) -> Any:
     """A container of the same type and keys, with new values."""
+    if type(container) is dict:
+        return dict(zip(container, values, strict=True))
+    if type(container) is list:
+        return values
     if isinstance(container, MutableMapping):
         rebuilt = copy.copy(container)  # Keeps a defaultdict's factory.
         for name, store in list(getattr(rebuilt, "__dict__", {}).items()):
@@ -29,6 +33,13 @@ def _rebuild(container: Any, values: list[Any]) -> Any:
 
 def send_to_device(tensor: Any, device: Any) -> Any:
     """Rebuild nested lists, tuples and mappings, with `leaf.to(device)` for each leaf that has that method."""
+    kind = type(tensor)
+    if kind is torch.Tensor:  # The usual types come first, since asking an abstract class is slow.
+        return tensor.to(device)
+    if kind is dict:
+        return {key: send_to_device(value, device) for key, value in tensor.items()}
+    if kind is list:
+        return [send_to_device(value, device) for value in tensor]
     if isinstance(tensor, Mapping):
         return _rebuild(tensor, [send_to_device(value, device) for value in tensor.values()])
     if hasattr(tensor, "to"):  # Before tuples: a PackedSequence is one, and must keep its sizes on the CPU.
@@ -43,27 +54,27 @@ def concatenate(tensors: Sequence[Any]) -> Any:
     if len(tensors) == 0:
         raise ValueError("concatenate needs at least one batch")
     first = tensors[0]
-    for kind in (torch.Tensor, np.ndarray, Mapping, list | tuple):
-        if isinstance(first, kind):
-            break
-    else:
-        raise TypeError(f"concatenate joins tensors, arrays, lists, tuples and mappings, got {first!r:.80}")
-    for number, batch in enumerate(tensors):
-        if not isinstance(batch, kind):
-            raise TypeError(f"batches must have one structure, got {type(first)} and, in batch {number}, {type(batch)}")
     if isinstance(first, torch.Tensor):
-        return torch.cat(list(tensors))
-    if isinstance(first, np.ndarray):
+        return torch.cat(tuple(tensors))  # It names any batch that is no tensor.
+    kind = next((kind for kind in (list | tuple, np.ndarray, Mapping) if isinstance(first, kind)), None)
+    if kind is None:
+        raise TypeError(f"concatenate joins tensors, arrays, lists, tuples and mappings, got {first!r:.80}")
+    for other in set(map(type, tensors)):
+        if not issubclass(other, kind):
+            raise TypeError(f"batches must have one structure, got {type(first)} and {other}")
+    if kind is np.ndarray:
         return np.concatenate(tensors)
-    if not isinstance(first, Mapping) and all(isinstance(item, str | bytes) for batch in tensors for item in batch):
+    if kind is not Mapping and all(isinstance(item, str | bytes) for batch in tensors for item in batch):
         return _rebuild(first, [item for batch in tensors for item in batch])
-    keys = [list(batch) if isinstance(batch, Mapping) else list(range(len(batch))) for batch in tensors]
-    for number, batch_keys in enumerate(keys):
-        if set(batch_keys) != set(keys[0]):
-            raise ValueError(
-                f"batches must have one structure, got fields {keys[0]} and, in batch {number}, {batch_keys}"
-            )
-    return _rebuild(first, [concatenate([batch[key] for batch in tensors]) for key in keys[0]])
+    if len(sizes := set(map(len, tensors))) > 1:
+        raise ValueError(f"batches must have one structure, but they have {sorted(sizes)} fields")
+    if kind is not Mapping:
+        return _rebuild(first, [concatenate(column) for column in zip(*tensors, strict=True)])
+    try:
+        columns = [[batch[key] for batch in tensors] for key in first]
+    except KeyError as error:
+        raise ValueError(f"batches must have one structure, but one lacks the field {error}") from None
+    return _rebuild(first, list(map(concatenate, columns)))
 
 
 class ForeverDataIterator(Endless):
@@ -105,14 +116,12 @@ class CombineDataset(Dataset[list[Any]]):
 
     def __getitem__(self, index: int | slice) -> list[Any]:
         """A slice gives the members' slices end to end."""
-        size = len(self)
-        if isinstance(index, slice):
-            return [item for dataset in self.datasets for item in dataset[index]]
-        index = integer(index, "index", -MAX_LENGTH)
-        if not -size <= index < size:
-            raise IndexError(f"index {index} is outside a dataset of length {size}")
+        if type(index) is not int or index < 0:  # Past the end, the shortest member raises by itself.
+            if isinstance(index, slice):
+                return [item for dataset in self.datasets for item in dataset[index]]
+            index = range(len(self))[integer(index, "index", -MAX_LENGTH)]
         fields: list[Any] = []
         for dataset in self.datasets:
-            item = dataset[index % size]
-            fields += item if isinstance(item, list | tuple) else [item]
+            item = dataset[index]
+            fields += item if isinstance(item, (tuple, list)) else [item]
         return fields
