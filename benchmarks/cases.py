@@ -4,6 +4,7 @@ Both sides start from the raw input, so construction is included. A baseline giv
 or as a list of batches, because none of them can compute one rank's share alone.
 """
 
+from functools import partial
 from itertools import islice, pairwise
 from types import SimpleNamespace
 
@@ -158,6 +159,82 @@ def bucketed(fractional):
     return case
 
 
+def by_length(build, baseline):
+    def case(size):
+        lengths = token_lengths(size).clip(max=2048)
+        return lambda: build(lengths), lambda epoch: baseline(lengths, epoch)
+
+    return case
+
+
+def over_tempered(build, baseline):
+    def case(size):
+        labels, lengths = tail(size), token_lengths(size).clip(max=2048)
+
+        def draw_and_batch(epoch):
+            draws = by_quota(labels, peers.root_quotas, epoch)
+            return [draws[batch] for batch in baseline(lengths[draws], epoch)]
+
+        return lambda: build(lengths, source=ig.tempered(labels)), draw_and_batch
+
+    return case
+
+
+def covering(size):
+    labels = rng(0).permutation(size) // 20
+    p = min(16, size // 20)
+    return (
+        lambda: ig.identities(labels, p=p, k=4, cover="items"),
+        lambda epoch: [batch for _ in range(5) for batch in peers.identities(peers.rows_by_label(labels), p, 4, epoch)],
+    )
+
+
+def clips(size):
+    videos = np.arange(size) // 50
+    return (
+        lambda: ig.shuffled(ig.window_starts(videos, size=8)),
+        lambda epoch: rng(epoch).permutation(np.flatnonzero(videos[7:] == videos[:-7])),
+    )
+
+
+def stack(size):
+    count = size // 64
+
+    def baseline(epoch):
+        few = peers.numpy_cycle(size // 10, 16 * count, epoch).reshape(-1, 16)
+        return list(np.hstack([few, permutation(48 * count, epoch).reshape(-1, 48) + size // 10]))
+
+    return lambda: ig.stack([ig.shuffled(size // 10), ig.shuffled(48 * count)], [16, 48], num_batches=count), baseline
+
+
+def mix_of_batches(size):
+    keys = np.arange(size // 8 * 8) % 8
+    return lambda: ig.mix([ig.shuffled(size // 8).batch(64)] * 8), lambda epoch: peers.numpy_grouped(keys, 64, epoch)
+
+
+def changing_mix(size):
+    changes = {size * phase // 10: [phase, 10 - phase] for phase in range(1, 10)}
+    return (
+        lambda: ig.mix([ig.shuffled(size // 2)] * 2, changes=changes),
+        lambda epoch: peers.numpy_mix([size // 2] * 2, epoch),
+    )
+
+
+def ready_made(size):
+    lists = [batch.tolist() for batch in np.array_split(np.arange(size), size // 50)]
+    return lambda: ig.batches(lists), lambda epoch: [lists[at] for at in permutation(len(lists), epoch).tolist()]
+
+
+def custom(size):
+    return (
+        lambda: ig.custom(lambda seed, epoch: permutation(size, epoch), length=size, dataset_size=size, name="own"),
+        lambda epoch: permutation(size, epoch),
+    )
+
+
+packed = partial(ig.packed, capacity=4096)
+in_buckets = partial(ig.bucketed, batch_size=32)
+
 PLANS = {
     "sequential": lambda n: (lambda: ig.sequential(n), lambda e: np.arange(n)),
     "shuffled": lambda n: (lambda: ig.shuffled(n), lambda e: permutation(n, e)),
@@ -188,6 +265,36 @@ PLANS = {
     "scenes, consecutive": scenes(True),
     "bucketed": bucketed(False),
     "bucketed, durations": bucketed(True),
+    "bucketed, ranks": by_length(partial(in_buckets, ranks=8), lambda n, e: peers.numpy_buckets(n, 32, e)),
+    "bucketed, source": over_tempered(in_buckets, lambda n, e: peers.numpy_buckets(n, 32, e)),
+    "packed": by_length(packed, peers.best_fit),
+    "packed, ranks": by_length(partial(packed, ranks=8), peers.best_fit),
+    "packed, source": over_tempered(packed, peers.best_fit),
+    "grouped": by_length(lambda n: ig.grouped(n % 7, batch_size=32), lambda n, e: peers.numpy_grouped(n % 7, 32, e)),
+    "grouped, source": over_tempered(
+        lambda n, source: ig.grouped(n % 7, batch_size=32, source=source),
+        lambda n, e: peers.numpy_grouped(n % 7, 32, e),
+    ),
+    "identities, cover": covering,
+    "window_starts": clips,
+    "stack": stack,
+    "mix of batches": mix_of_batches,
+    "mix with changes": changing_mix,
+    "repeat": lambda n: (lambda: ig.shuffled(n // 4).repeat(4), lambda e: permutation(n // 4, e).repeat(4)),
+    "batch, parts": lambda n: (
+        lambda: ig.shuffled(n).batch(8, parts=4),
+        lambda e: list(permutation(n, e)[: n // 8 * 8].reshape(-1, 8)),
+    ),
+    "batch, interleaved": lambda n: (
+        lambda: ig.shuffled(n).batch(50, interleaved=True),
+        lambda e: list(permutation(n, e).reshape(-1, 50)),
+    ),
+    "unequal blocks": lambda n: (
+        lambda: ig.block_shuffled(n, block_size=np.bincount(long_tailed(n, n // 1000 + 5)), window=8),
+        lambda e: peers.numpy_blocks(n, min(n // 10, 1000), 8, e),
+    ),
+    "batches": ready_made,
+    "custom": custom,
 }
 
 

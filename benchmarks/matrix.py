@@ -1,6 +1,6 @@
 """Every plan and drop-in, through every interface, by size and world size, construction included.
 
-    python benchmarks/matrix.py [--sizes 100 10000] [--only balanced] [--csv cells.csv]
+    python benchmarks/matrix.py [--sizes 10000 1000000] [--only balanced] [--csv cells.csv]
 
 A cell is the baseline's time over ours for one rank's first epoch. The baseline computes the whole epoch and
 hands out its share in the cheapest way, with `tolist` and slices and no sampler class. Prints each case's worst
@@ -92,7 +92,7 @@ def measure(name, size):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10**2, 10**4, 10**6, 10**7])
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10**6, 10**7])
     parser.add_argument("--only", default="", help="only the cases whose name contains this")
     parser.add_argument("--csv", help="write every cell here")
     options = parser.parse_args()

@@ -5,6 +5,7 @@ import random
 from collections import Counter, defaultdict
 from itertools import chain
 
+import lightbinpack
 import numpy as np
 import torch
 from torch.utils.data import BatchSampler, DistributedSampler, WeightedRandomSampler
@@ -196,3 +197,14 @@ class SideBySide:
 
     def __getitem__(self, index):
         return list(chain(*[dataset[index] for dataset in self.datasets]))
+
+
+def best_fit(lengths, epoch):
+    return lightbinpack.obfd(lengths.tolist(), 4096)
+
+
+def numpy_grouped(keys, batch_size, epoch):
+    generator = np.random.default_rng(epoch)
+    groups = (generator.permutation(np.flatnonzero(keys == key)) for key in range(keys.max() + 1))
+    batches = [rows[start : start + batch_size] for rows in groups for start in range(0, len(rows), batch_size)]
+    return [batches[at] for at in generator.permutation(len(batches))]

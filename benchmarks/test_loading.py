@@ -1,7 +1,5 @@
 """Whole batches through `Loader`, and the drop-ins and helpers beside plain versions of their originals."""
 
-import random
-
 import numpy as np
 import peers
 import pytest
@@ -48,7 +46,7 @@ def test_a_subclass_of_random_sampler(versus):
 
 
 def test_subset_sampler(versus):
-    indices = random.Random(0).sample(range(ROWS), ROWS)
+    indices = list(range(0, 3 * ROWS, 3))
     peer = {"plain Python": lambda epoch: drain(indices[at] for at in range(len(indices)))}
     versus("`SubsetSampler`", 1, lambda epoch: drain(ours.SubsetSampler(indices)), peer)
 
