@@ -220,6 +220,14 @@ def changing_mix(size):
     )
 
 
+def unequal_blocks(size):
+    sizes = np.bincount(long_tailed(size, size // 1000 + 5))
+    return (
+        lambda: ig.block_shuffled(size, block_size=sizes, window=8),
+        lambda epoch: peers.numpy_blocks(size, min(size // 10, 1000), 8, epoch),
+    )
+
+
 def ready_made(size):
     lists = [batch.tolist() for batch in np.array_split(np.arange(size), size // 50)]
     return lambda: ig.batches(lists), lambda epoch: [lists[at] for at in permutation(len(lists), epoch).tolist()]
@@ -289,10 +297,7 @@ PLANS = {
         lambda: ig.shuffled(n).batch(50, interleaved=True),
         lambda e: list(permutation(n, e).reshape(-1, 50)),
     ),
-    "unequal blocks": lambda n: (
-        lambda: ig.block_shuffled(n, block_size=np.bincount(long_tailed(n, n // 1000 + 5)), window=8),
-        lambda e: peers.numpy_blocks(n, min(n // 10, 1000), 8, e),
-    ),
+    "unequal blocks": unequal_blocks,
     "batches": ready_made,
     "custom": custom,
 }

@@ -130,12 +130,7 @@ class Feed:
 
     def read(self, current: Pass, form: Form | None = None) -> Iterator[Iterator[Any]]:
         """The items of a pass, in runs that need no Python code."""
-        for piece in (form or self.form).pieces(current):
-            if current.superseded:
-                return
-            yield from current.hand_out(piece)
-        if current.received is None and not current.superseded:
-            current.end()
+        return current.hand_out((form or self.form).pieces(current))
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """Where the run stands, as a small JSON-safe dict that is the same on all ranks.

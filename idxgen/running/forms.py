@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from ..core.layout import Layout
 from ..core.plan import FlatPlan, Plan
@@ -69,8 +69,7 @@ class Lists(Form):
         return layout.units
 
     def pieces(self, current: Pass) -> Iterator[Piece]:
-        for chunk in current.shard().chunks():
-            yield from _as_lists(chunk)
+        return chain.from_iterable(map(_as_lists, current.shard().chunks()))
 
 
 def _as_lists(batches: Batches) -> Iterator[Piece]:

@@ -30,7 +30,7 @@ class _Runs:
     def __next__(self) -> Iterator[Any]:
         with self._lock:
             while True:
-                run = None if self.between_passes() else next(self._runs, None)
+                run = next(self._runs, None)
                 if run is not None:
                     return run
                 if self.endless:

@@ -3,12 +3,15 @@
 import weakref
 from bisect import bisect_right
 from collections.abc import Iterator, MutableSequence, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ..core.layout import Layout
 from ..core.plan import Plan, seed_word
 from ..core.shard import Shard
 from .state import Progress
+
+# Whole units, indices of the next unit, and the items that make up both.
+_Count: TypeAlias = tuple[int, int, int]
 
 
 class Piece(NamedTuple):
@@ -18,35 +21,30 @@ class Piece(NamedTuple):
     offsets: Sequence[int] | None = None
 
 
-class _Count(NamedTuple):
-    """Whole units, indices of the next unit, and the items that make up both."""
-
-    units: int
-    partial: int
-    items: int
-
-
-class _Reading(NamedTuple):
+class _Reading:
     """Items leave at C speed, so nothing counts them: the count is read off the iterator when asked for."""
 
-    before: _Count
-    piece: Piece | None = None
-    iterator: Any = None
+    __slots__ = ("before", "items", "iterator", "offsets")
 
-    def taken(self, piece: Piece) -> int:
+    def __init__(self, before: _Count, items: MutableSequence[Any], offsets: Sequence[int] | None = None) -> None:
+        self.before = before
+        self.items = items
+        self.offsets = offsets
+        self.iterator: Any = iter(items)
+        if before[1] and offsets is not None:
+            self.iterator.__setstate__(min(before[1], int(offsets[1])))
+
+    def taken(self) -> int:
         reduced = self.iterator.__reduce__()  # The index comes third, unless the iterator is used up.
-        return reduced[2] if len(reduced) > 2 else len(piece.items)
+        return reduced[2] if len(reduced) > 2 else len(self.items)
 
-    def tally(self) -> _Count:
-        if self.piece is None:
-            return self.before
-        taken = self.taken(self.piece)
-        units, skipped, items = self.before
-        offsets = self.piece.offsets
-        if offsets is None:
-            return _Count(units + taken, 0, items + taken)
-        batches = bisect_right(offsets, taken) - 1
-        return _Count(units + batches, taken - int(offsets[batches]), items + taken - skipped)
+    def tally(self, taken: int | None = None) -> _Count:
+        units, partial, items = self.before
+        taken = self.taken() if taken is None else taken
+        if self.offsets is None:
+            return units + taken, partial, items + taken
+        batches = bisect_right(self.offsets, taken) - 1
+        return units + batches, taken - int(self.offsets[batches]), items + taken - partial
 
 
 class Pass:
@@ -75,7 +73,7 @@ class Pass:
         self.ended = False
         self.superseded = False
         self._reader: weakref.ref[object] | None = weakref.ref(reader)
-        self._reading = _Reading(_Count(0, start.partial, 0))
+        self._reading = _Reading((0, start.partial, 0), [])
         self._mark = 0
 
     def shard(self, layout: Layout | None = None) -> Shard[Any]:
@@ -83,18 +81,21 @@ class Pass:
         epoch = 0 if self.start.drawn else self.start.epoch
         return self.plan.open_shard(layout or self.layout, seed_word(self.start.seed), epoch)
 
-    def hand_out(self, piece: Piece) -> Iterator[Iterator[Any]]:
-        """The iterator over a piece, for as long as it has items: a second thread may ask before it is used up."""
-        before = self._reading.tally()
-        iterator: Any = iter(piece.items)
-        if before.partial and piece.offsets is not None:
-            iterator.__setstate__(min(before.partial, int(piece.offsets[1])))
-        self._reading = reading = _Reading(before, piece, iterator)
-        while reading.taken(piece) < len(piece.items):
-            yield iterator
+    def hand_out(self, pieces: Iterator[Piece]) -> Iterator[Iterator[Any]]:
+        """Each piece's iterator, for as long as it has items: a second thread may ask before it is used up."""
+        reading = self._reading
+        for items, offsets in pieces:
+            if self.superseded:
+                return
+            self._reading = reading = _Reading(reading.tally(len(reading.items)), items, offsets)
+            yield reading.iterator
+            while reading.taken() < len(items):
+                yield reading.iterator
+        if self.received is None and not self.superseded:
+            self.end()
 
     def handed_out(self) -> int:
-        return self._reading.tally().items
+        return self._reading.tally()[2]
 
     def count_received(self, units: int) -> None:
         self.received = units
@@ -104,11 +105,10 @@ class Pass:
 
     def supersede(self) -> None:
         """Freeze the count, and empty the piece so that its reader comes back to Python at once."""
-        piece = self._reading.piece
-        self._reading = _Reading(self._reading.tally())
+        items = self._reading.items
+        self._reading = _Reading(self._reading.tally(), [])
         self.superseded = True
-        if piece is not None:
-            del piece.items[:]
+        del items[:]
 
     def progress(self, steps: int | None = None) -> Progress:
         """Where it stands, or stood after some steps."""
@@ -143,4 +143,4 @@ class Pass:
         return self._reader is not None and self._reader() is not None and not (self.ended or self.superseded)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_reader": None, "_reading": _Reading(self._reading.tally())}
+        return {**vars(self), "_reader": None, "_reading": _Reading(self._reading.tally(), [])}
