@@ -55,17 +55,13 @@ def test_cached(versus, name):
     versus(f"new process to a `{name}` batch, cached", 1, lambda epoch: first_batch(name), peer, budget=3)
 
 
-@pytest.fixture(scope="module")
-def importing_torch():
-    return best_time(lambda epoch: run("import torch"), 4)
-
-
 @pytest.mark.parametrize("name", PLANS)
-def test_nothing_cached(remark, importing_torch, name):
+def test_nothing_cached(remark, name):
     def cold(epoch):
         with tempfile.TemporaryDirectory() as empty:
             first_batch(name, NUMBA_CACHE_DIR=empty)
 
+    before = best_time(lambda epoch: run("import torch"), 0)
     seconds = best_time(cold, 0)
-    ratio = seconds / importing_torch
+    ratio = 2 * seconds / (before + best_time(lambda epoch: run("import torch"), 0))
     remark(f"cold start, {name}: {seconds:.2f} s, {ratio:.1f} times `import torch`{' MISSED' * (ratio > 2.5)}")
