@@ -28,7 +28,7 @@ from .tools.scatter import scatter
 from .tools.segments import split_segments
 from .tools.windows import window_starts
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Audit",

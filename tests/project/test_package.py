@@ -18,7 +18,7 @@ def run(*command, cwd=None):
 
 def wheel(folder):
     run(sys.executable, "-m", "build", "--outdir", folder / "dist", ROOT)  # Builds the wheel from the sdist.
-    return next((folder / "dist").glob("idxgen-0.1.0-*.whl"))
+    return next((folder / "dist").glob("idxgen-0.2.0-*.whl"))
 
 
 def git_url(folder):
