@@ -27,7 +27,9 @@ def main():
     figure, panel = pyplot.subplots(figsize=(9, 4.2), layout="constrained")
     names = [f"{row[0][2:]}  vs  {row[2]}".replace("`", "") for row in rows]
     panel.bar_label(
-        panel.barh(names, [ratio - 1 for ratio in ratios], left=1, color="#1f6fd0"), [row[4].rstrip(" |") for row in rows], padding=3
+        panel.barh(names, [ratio - 1 for ratio in ratios], left=1, color="#1f6fd0"),
+        [row[4].rstrip(" |") for row in rows],
+        padding=3,
     )
     panel.set(xscale="log", xlim=(1, 4 * max(ratios)), xlabel="times faster than the peer, on one thread")
     panel.xaxis.set_major_formatter("{x:,.0f}x")

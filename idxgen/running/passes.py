@@ -76,10 +76,14 @@ class Pass:
         self._reading = _Reading((0, start.partial, 0), [])
         self._mark = 0
 
+    @property
+    def stream_epoch(self) -> int:
+        """The epoch of the plan that it reads."""
+        return 0 if self.start.drawn else self.start.epoch
+
     def shard(self, layout: Layout | None = None) -> Shard[Any]:
         """This rank's share, or another part of the same epoch."""
-        epoch = 0 if self.start.drawn else self.start.epoch
-        return self.plan.open_shard(layout or self.layout, seed_word(self.start.seed), epoch)
+        return self.plan.open_shard(layout or self.layout, seed_word(self.start.seed), self.stream_epoch)
 
     def hand_out(self, pieces: Iterator[Piece]) -> Iterator[Iterator[Any]]:
         """Each piece's iterator, for as long as it has items: a second thread may ask before it is used up."""

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.layout import Tail
-from ..core.plan import Plan, check_plan
+from ..core.plan import check_plan
 from ..core.shard import Shard
 from ..core.stream import batch_sizes
 from ..inputs.columns import is_column
 from ..kernels.words import Ints
 from ..own_orders.reading import listed
+from ..running.layers import feed_of
 
 
 def _indices_and_positions(shard: Shard[Any]) -> tuple[Ints, Ints]:
@@ -66,18 +67,23 @@ def _by_rank(results: Any) -> list[Any]:
 
 
 def in_dataset_order(
-    plan: Plan, results: Any, *, seed: int | None = None, epoch: int | None = None, tail: Tail | None = None
+    plan: Any, results: Any, *, seed: int | None = None, epoch: int | None = None, tail: Tail | None = None
 ) -> NDArray[Any]:
     """One array by ascending index, without the padding, from one array of results for each rank.
 
     `results[r]` has an entry for each index that rank r received, in that order. `plan`, `seed`, `epoch` and `tail`
     are those of the run. Batches are dealt otherwise than single indices, so if a flat plan was read in batches
-    of B, pass `plan.batch(B)`. The results for an index that comes several times keep their order in the epoch.
+    of B, pass `plan.batch(B)`. A Loader or sampler in place of the plan brings all four along from its latest pass.
+    The results for an index that comes several times keep their order in the epoch.
 
     >>> from idxgen import sequential
     >>> in_dataset_order(sequential(5), [["a", "c", "e"], ["b", "d", "a"]], tail="pad").tolist()
     ['a', 'b', 'c', 'd', 'e']
     """
+    if (feed := feed_of(plan)) is not None:
+        if (latest := feed.cursor.latest) is None:
+            raise ValueError(f"{plan!r} has not been read yet; pass the loader or sampler that gave these results")
+        plan, seed, epoch, tail = latest.plan, latest.start.seed, latest.stream_epoch, tail or feed.tail
     check_plan(plan)
     by_rank = _by_rank(results)
     keys = []

@@ -170,6 +170,15 @@ def test_a_kept_peek_leaves_a_finished_epoch_finished():
     assert loader.state_dict() == state
 
 
+def test_a_loader_puts_results_in_dataset_order():
+    loaders = [Loader(range(40), FLAT, 6, seed=3, rank=rank, world_size=3) for rank in range(3)]
+    with pytest.raises(ValueError, match="not been read"):
+        ig.in_dataset_order(loaders[0], [[], [], []])
+    for loader in loaders:
+        loader.set_epoch(5)
+    assert ig.in_dataset_order(loaders[1], list(map(joined, loaders))).tolist() == list(range(40))
+
+
 def test_a_copy_has_a_state_of_its_own():
     loader = Loader(range(40), PLAN, seed=0)
     twin = copy.copy(loader)

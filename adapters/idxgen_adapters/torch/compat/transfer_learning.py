@@ -1,13 +1,12 @@
 """A drop-in for the gallery sampler of the Transfer Learning Library."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 import idxgen
 from idxgen.arithmetic import divide_up
+from idxgen.core.description import CHUNK
 from idxgen.core.layout import Layout, Tail
 from idxgen.core.shard import Batches, BatchReader, Shard, equal_batches, spans
 from idxgen.fingerprint import Identity
@@ -76,10 +75,14 @@ class _JoinedBlocks(idxgen.BatchPlan):
         raise TypeError("the gallery sampler's batches depend on the ranks; combine idxgen.identities instead")
 
     def open_shard(self, layout: Layout, seed: int, epoch: int) -> Shard[Any]:
-        return _JoinedShard(layout, partial(self._blocks.open, seed, epoch), self.description.chunk // self._k)
+        return _JoinedShard(layout, partial(self._blocks.open, seed, epoch), self._k)
 
 
 class _JoinedShard(Shard[BatchReader]):
+    def __init__(self, layout: Layout, open_reader: Callable[[], BatchReader], k: int) -> None:
+        super().__init__(layout, open_reader, CHUNK // k)
+        self._k = k
+
     def _read(self, first: int, end: int) -> Ints:
         start = self.layout.offset(first)
         positions = self.layout.positions(start, self.layout.offset(end) - start)
@@ -98,10 +101,11 @@ class _JoinedShard(Shard[BatchReader]):
             indices = self._read(first, end)
             yield equal_batches(indices, len(indices) // (end - first))
 
-    def padding(self) -> Any:
-        indices = self.indices()
-        real = self.layout.size - self.layout.padding
-        return np.arange(len(indices)) * self.layout.size >= real * len(indices)
+    def _count_indices(self) -> int:
+        return self.layout.size * self._k
+
+    def count_padding(self) -> int:
+        return self.layout.padding * self._k
 
 
 class RandomMultipleGallerySampler(DropIn, Sampler):

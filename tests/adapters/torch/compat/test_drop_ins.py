@@ -320,6 +320,8 @@ def test_the_gallerys_plan_gives_the_batches_of_the_bare_sampler(place):
     seen = listed(islice(first, 2))
     second.load_state_dict(first.state_dict())
     assert seen + listed(second) == expected and len(first) == len(expected) and len(first.sampler) == len(sampler)
+    joined_shard, bare_shard = (plan.shard(seed=0, epoch=0, **place) for plan in (sampler.plan.batch(12), sampler.plan))
+    assert joined_shard.padding().tolist() == bare_shard.padding().tolist()
     with pytest.raises(ValueError, match="multiple of num_instances=4"):
         ours.Loader(range(200), sampler.plan, seed=0)
 
