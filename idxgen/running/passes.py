@@ -32,7 +32,7 @@ class _Reading:
         self.offsets = offsets
         self.iterator: Any = iter(items)
         if before[1] and offsets is not None:
-            self.iterator.__setstate__(min(before[1], int(offsets[1])))
+            self.iterator.__setstate__(min(before[1], int(offsets[1])))  # type: ignore[attr-defined]
 
     def taken(self) -> int:
         reduced = self.iterator.__reduce__()  # The index comes third, unless the iterator is used up.

@@ -10,6 +10,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+import torch
 import torchdata
 from catalogue import joined, listed
 from ranks import LOOPBACK
@@ -238,3 +239,8 @@ assert len(loader) == 2
     environment = {**os.environ, **LOOPBACK, "RANK": "1", "WORLD_SIZE": "2"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_results_that_are_lists_of_tensors():
+    logits = torch.arange(8.0, dtype=torch.bfloat16).reshape(4, 2).requires_grad_()
+    assert ig.in_dataset_order(ig.sequential(4), [list(logits[0::2]), list(logits[1::2])]).tolist() == logits.tolist()
