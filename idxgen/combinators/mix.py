@@ -83,7 +83,9 @@ class _Mix(Plan):
         first = self._mixture.phases[0]
         rates = first.rates()
         carries_over = any(len(self) * share != len(self._plans[number]) * total for number, share, total in rates)
-        return (digest_of((first.numbers, first.tree, len(self), self._ranks)),) if carries_over else ()
+        # Another batch size in a source moves all that its count of batches stands for.
+        batchings = [] if isinstance(self, FlatPlan) else [len(self._plans[number]) for number in first.numbers]
+        return (digest_of((first.numbers, first.tree, len(self), self._ranks, *batchings)),) if carries_over else ()
 
     def mixing(self, drawn: int) -> Identity:
         positions = divide_up(drawn, self._ranks)

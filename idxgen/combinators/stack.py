@@ -53,7 +53,10 @@ class _Stack(BatchPlan):
         return "stack", *chain.from_iterable(layers), len(self)
 
     def mixing(self, drawn: int) -> Identity:
-        return tuple(chain.from_iterable(layer.plan.mixing(drawn * layer.size) for layer in self._layers))
+        carries_over = any(len(self) * layer.size != len(layer.plan) for layer in self._layers)
+        counts = chain.from_iterable((layer.number, len(self) * layer.size) for layer in self._layers)
+        inner = chain.from_iterable(layer.plan.mixing(drawn * layer.size) for layer in self._layers)
+        return *(counts if carries_over else ()), *inner
 
     def supplies(self) -> Iterator[Supply]:
         for layer in self._layers:

@@ -16,6 +16,8 @@ from .shard import Batches, BatchReader, FlatReader
 
 Reader = TypeVar("Reader")
 
+_KEPT_POSITIONS = 2**22  # A reader may hold a table of its whole epoch.
+
 
 def equal_stretches(keys: Ints) -> Iterator[tuple[int, slice]]:
     """Each stretch of equal neighbours: their value, and where they stand."""
@@ -30,7 +32,7 @@ def _by_epoch(
     """A function that cuts positions of the stream into stretches of one epoch, each with that epoch's reader."""
     first_epoch, offset = divmod(start, length)
 
-    @lru_cache(2)
+    @lru_cache(min(max(_KEPT_POSITIONS // length, 2), 256))  # With `parts`, reads alternate between epochs.
     def reader_after(passed: int) -> Reader:
         return open_epoch((first_epoch + passed) % MAX_LENGTH)
 

@@ -35,10 +35,10 @@ def _from_container(result: Any) -> NDArray[Any]:
 
 
 def _from_entries(entries: list[Any]) -> NDArray[Any]:
-    """Text, and entries of unequal shapes such as generated tokens, stay the objects that they are."""
-    if entries and not isinstance(entries[0], str):
+    """Text, records and entries of unequal shapes, such as generated tokens, stay the objects that they are."""
+    if entries and not isinstance(entries[0], str | tuple):
         with suppress(ValueError):
-            array = np.array(entries)
+            array = np.array(list(map(_from_container, entries)) if hasattr(entries[0], "shape") else entries)
             if array.dtype.kind not in "US":
                 return array
     return np.fromiter(entries, object, len(entries))

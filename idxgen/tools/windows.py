@@ -60,6 +60,12 @@ def window_starts(
     _refuse_scattered(offsets[:-1][classes >= 0], classes[classes >= 0])
     frames = Frames(frame_numbers, timestamps, max_frame_gap, max_time_gap)
     frames.check_length(int(offsets[-1]), "sequences")
+    goes_by_numbers = frame_numbers is not None and (max_frame_gap is not None or max_time_gap is None)
+    if frames.untimed is not None and not goes_by_numbers:
+        raise ValueError(
+            f"timestamps are missing at row {frames.untimed.argmax()}, so a window could span a gap unseen. Fill "
+            "them in, or pass frame_numbers and max_frame_gap as well"
+        )
     cuts = frames.segment_offsets(None, offsets, check_order=True)
     counts = np.maximum((np.diff(cuts) - size) // stride + 1, 0)
     counts[cuts.searchsorted(offsets[:-1][classes < 0])] = 0

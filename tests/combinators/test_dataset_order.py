@@ -67,3 +67,8 @@ def test_advice():
     with pytest.raises(ValueError, match="pass each rank's as a list"):
         ig.in_dataset_order(flat, tokens)
     assert list(map(len, ig.in_dataset_order(flat, list(map(list, tokens))))) == [2, 5] * 3
+
+
+def test_records_keep_their_large_integers():
+    records = [(2**60 + row, row / 2) for row in range(4)]
+    assert ig.in_dataset_order(ig.sequential(4), [records[0::2], records[1::2]]).tolist() == records

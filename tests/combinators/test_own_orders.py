@@ -175,3 +175,10 @@ def test_no_mistake_of_make_reaches_a_kernel(order, batched, error, message):
     with pytest.raises(error, match=message) as caught:
         fixed(order, batched=batched).indices(seed=4, epoch=2)
     assert "custom('fixed') for seed 4 and epoch 2" in str(caught.value)
+
+
+def test_parts_do_not_make_an_epoch_again():
+    made = []
+    own = ig.custom(lambda seed, epoch: made.append(epoch) or range(1000), length=1000, dataset_size=1000, name="own")
+    ig.mix([own, ig.shuffled(9000)], [1, 1], num_samples=16000).batch(32, parts=8).indices(seed=0, epoch=0)
+    assert sorted(made) == list(range(8))

@@ -152,6 +152,23 @@ def test_a_mixture_with_other_weights_is_refused_and_one_with_changes_is_not():
     assert list(resumed) == list(running) == epoch(2, changed) != epoch(2, first)
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda size: ig.stack([ig.shuffled(1000), ig.shuffled(9000)], [size, 4], num_batches=10),
+        lambda size: ig.mix([ig.shuffled(1000).batch(size)] * 2, [1, 1], num_samples=10),
+    ],
+)
+def test_other_counts_or_batch_sizes_would_replay_the_sources(build):
+    sampler = Sampler(build(8), seed=0)
+    list(sampler)
+    sampler.set_plan(build(8))
+    with pytest.raises(ValueError, match="would replay"):
+        sampler.set_plan(build(4))
+    with pytest.raises(ValueError, match="would replay"):
+        Sampler(build(4), seed=0).load_state_dict(sampler.state_dict())
+
+
 def test_a_batch_rule_over_a_mixture_keeps_its_state_when_a_later_change_is_added():
     def rule(**options):
         source = ig.mix([ig.shuffled(500), ig.shuffled(500)], [6, 4], num_samples=10**7, **options)

@@ -52,3 +52,10 @@ def test_tum(real_data):
     data = real_data("tum_rgbd_frames")
     starts = ig.window_starts(data["sequence"], size=16, timestamps=data["timestamp_ns"], max_time_gap=10**8)
     assert starts.tolist() == slow.window_starts(data["sequence"].tolist(), data["timestamp_ns"], 10**8, 16, 1)
+
+
+def test_a_missing_timestamp_hides_no_gap():
+    times = {"timestamps": [1.0, np.nan, 100.0, 101.0], "max_time_gap": 2}
+    with pytest.raises(ValueError, match="missing at row 1"):
+        ig.window_starts([5] * 4, size=2, **times)
+    assert ig.window_starts([5] * 4, size=2, frame_numbers=[1, 2, 99, 100], max_frame_gap=1, **times).tolist() == [0, 2]
