@@ -73,7 +73,7 @@ def unpadded(batch):
         (ig.packed(LENGTHS, capacity=5000, source=ig.uniform(4000)), unpadded, 5000),
         (ig.packed(LENGTHS[::-1], capacity=5000).over(range(3999, -1, -1)), unpadded, 5000),
     ],
-    ids=repr,
+    ids=lambda value: getattr(value, "__name__", repr(value)),
 )
 @pytest.mark.parametrize("tail", ["pad", "exact"])
 def test_fill_and_step_efficiency(plan, cost, budget, tail):
@@ -147,7 +147,11 @@ def test_ignored_rows_are_in_no_class():
 MIXED = ig.mix([ig.shuffled(3000), ig.shuffled(1000)], [1, 3], num_samples=2048)
 
 
-@pytest.mark.parametrize("plan", [MIXED, MIXED.batch(8), ig.bucketed(LENGTHS, batch_size=8, source=MIXED)], ids=repr)
+@pytest.mark.parametrize(
+    "plan",
+    [MIXED, MIXED.batch(8), ig.bucketed(LENGTHS, batch_size=8, source=MIXED)],
+    ids=lambda value: getattr(value, "__name__", repr(value)),
+)
 def test_the_sources_of_a_mixture(plan):
     report = ig.audit(plan, seed=0)
     assert report.sources.sample_shares.tolist() == [0.25, 0.75] and report.sources.repeats.tolist() == [1, 2]
