@@ -1,6 +1,8 @@
 """Reading an epoch of a rule over a source, window after window."""
 
 from collections import deque
+from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from ..kernels.words import ABSENT, Ints
 from .batcher import NO_BATCHES, Batcher, LengthBatcher, Ragged, count_of
 from .demand import window_end
 from .order import BatchOrder
-from .sources import read_draws
+from .sources import change_positions, read_draws, unshuffled_cut
 
 _WINDOW = purpose("batch rule window")
 _TOP_UP = purpose("batch rule top-up")
@@ -21,7 +23,7 @@ _KEPT_WINDOWS = 8  # For readers that jump back a little. From further back, the
 
 
 class Recipe(NamedTuple):
-    """All that a scan needs but the seed and the epoch. With `may_cut`, draws that do not fit are left out."""
+    """All that a scan needs but the seed and the epoch. With `may_cut`, shuffled draws that do not fit are left out."""
 
     batcher: Batcher
     source: FlatPlan
@@ -29,6 +31,11 @@ class Recipe(NamedTuple):
     length: int
     may_cut: bool
     shuffle: bool
+
+    @property
+    def reorders(self) -> bool:
+        """Whether the rule itself depends on the seed and the epoch."""
+        return self.shuffle and self.batcher.cost is not None
 
 
 class _Window(NamedTuple):
@@ -61,6 +68,9 @@ class Scan:
         self._seed = seed
         self._epoch = epoch
         self._key = derive_key(_WINDOW, seed, epoch) if recipe.shuffle else 0
+        top_up_seed = seed if recipe.reorders or recipe.source.needs_seed else 0
+        top_up_epoch = epoch if recipe.reorders or recipe.source.needs_epoch else 0
+        self._top_up_key = derive_key(_TOP_UP, top_up_seed, top_up_epoch)
         self._read_source = recipe.source.open(seed, epoch)
         self._recent: deque[_Window] = deque(maxlen=_KEPT_WINDOWS)
 
@@ -82,30 +92,68 @@ class Scan:
             self._recent.append(window)
         return window
 
+    @cached_property
+    def _last_stretch(self) -> range:
+        """The positions of the source's epoch that come after its last change of weights."""
+        source = self._recipe.source
+        changes = change_positions(source, range(self._epoch, self._epoch + 1))
+        return range(max(changes, default=0) % len(source), len(source))
+
     def _draws_after(self, last: _Window) -> Ints:
         """At least as many as are waiting, or those would be sorted again and again."""
-        source = self._recipe.source
-        lap, start = divmod(last.drawn, len(source))
-        read = source.open(derive_key(_TOP_UP, self._seed, lap), self._epoch) if lap else self._read_source
-        return read_draws(read, start, window_end(start, max(self._recipe.window, len(last.waiting)), len(source)))
+        length = len(self._recipe.source)
+        window = max(self._recipe.window, len(last.waiting))
+        if last.drawn < length:
+            return read_draws(self._read_source, last.drawn, window_end(last.drawn, window, length))
+        return self._top_up(last.drawn - length, window)
 
-    def _after(self, last: _Window) -> _Window:
-        batcher, source, _, length, may_cut, _ = self._recipe
+    def _top_up(self, done: int, window: int) -> Ints:
+        """Each lap goes round the last stretch from a random place, so that neighbours in storage stay together."""
+        stretch = self._last_stretch
+        size = len(stretch)
+        lap, start = divmod(done, size)
+        first = (derive_key(_TOP_UP, self._top_up_key, lap) + start) % size
+        draws = np.arange(first - size, first - size + window_end(start, window, size) - start, dtype=np.int64)
+        draws = draws % size + stretch.start
+        self._read_source(draws)
+        return draws
+
+    def _form(self, last: _Window) -> tuple[_Window, int]:
+        """The next window and its key, with no regard for the epoch's length or for groups."""
+        batcher = self._recipe.batcher
         draws = self._draws_after(last)
         drawn = last.drawn + len(draws)
         key = derive_key(_WINDOW, self._key, last.drawn)
-        flush = drawn == len(source) and not batcher.drop_last
+        flush = drawn == len(self._recipe.source) and not batcher.drop_last
         batches, waiting = batcher.form(np.concatenate([last.waiting, draws]), key, flush)
-        room = length - last.end - count_of(last.held)
-        is_last = count_of(batches) >= room
+        first = last.end + count_of(last.held)
+        return _Window(first, first + count_of(batches), batches, drawn, waiting), key
+
+    def _check_fit(self, window: _Window, kept: Ragged) -> None:
+        """Raise if an epoch that ends with these batches of the window loses draws that it must hold."""
+        batcher, source, _, length, may_cut, _ = self._recipe
+        if window.drawn > len(source):
+            return
+        used = window.drawn - len(window.waiting) - len(window.batches[0]) + len(kept[0])
+        if used == len(source) or (may_cut and unshuffled_cut(source, Fraction(used, len(source))) is None):
+            return
+        while window.drawn < len(source):
+            window, _ = self._form(window)
+        if window.end > length:
+            raise RuntimeError(
+                f"epoch {self._epoch} of the source {source!r} needs {window.end} batches, but {batcher.settings[0]} "
+                f"has {length} batches an epoch, so draws would be missed. Pass num_batches={window.end}, which is "
+                "then the length, or more, as other epochs may need"
+            )
+
+    def _after(self, last: _Window) -> _Window:
+        batcher, length = self._recipe.batcher, self._recipe.length
+        window, key = self._form(last)
+        first, end, batches, drawn, waiting, _ = window
+        is_last = end >= length
         if is_last:
-            loses_draws = drawn < len(source) or (drawn == len(source) and count_of(batches) > room)
-            if loses_draws and not may_cut:
-                raise RuntimeError(
-                    f"epoch {self._epoch} of the source {source!r} needs more than the {length} batches that were "
-                    f"estimated for {batcher.settings[0]}. Pass a larger num_batches, which is then the length"
-                )
-            batches = _first(batches, room)
+            batches = _first(batches, length - first)
+            self._check_fit(window, batches)
         held = NO_BATCHES
         if isinstance(batcher, LengthBatcher) and batcher.cost.ranks > 1:
             batches, held = _in_groups(batcher, last.held, batches, key, is_last)

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..arithmetic import divide_up
-from ..combinators.reach import find_cut_source, unshuffled_supplies
+from ..combinators.reach import unshuffled_supplies
 from ..core.description import Description
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import BatchReader
@@ -19,7 +19,7 @@ from .batcher import Batcher, count_of
 from .demand import TRIAL_SEED, batches_needed
 from .rule import BatchRule, chunk_for
 from .scan import Recipe, Scan
-from .sources import change_positions, joined_sources, read_draws
+from .sources import change_positions, joined_sources, read_draws, unshuffled_cut
 
 _WINDOW = 2**14
 _WIDEST_WINDOW = 2**22
@@ -61,13 +61,12 @@ class _Scanned(BatchRule):
         batcher, source = recipe.batcher, recipe.source
         largest = min(batcher.most, len(source))
         is_ordered = source.description.default_tail == "exact" and not recipe.shuffle
-        reorders = recipe.shuffle and batcher.cost is not None
         description = Description(
             str(batcher.settings[0]),
             recipe.length,
             dataset_size=batcher.rows,
-            needs_seed=reorders or source.needs_seed,
-            needs_epoch=reorders or source.needs_epoch,
+            needs_seed=recipe.reorders or source.needs_seed,
+            needs_epoch=recipe.reorders or source.needs_epoch,
             default_tail="exact" if is_ordered else "pad",
             batch_size=largest,
             short_batches=batcher.short_batches,
@@ -131,7 +130,7 @@ def _check_cut(batcher: Batcher, source: FlatPlan, window: int, length: int) -> 
     if not any(unshuffled_supplies(source)):
         return
     needed = batches_needed(batcher, source, window)
-    if length < needed and (cut := find_cut_source(source, Fraction(length, needed)) if source.needs_seed else source):
+    if length < needed and (cut := unshuffled_cut(source, Fraction(length, needed))):
         raise ValueError(
             f"num_batches={length} would cut the unshuffled {cut!r} short, and its last draws would be missed. "
             f"Shuffle it, leave num_batches out, or pass at least {needed}"

@@ -1,10 +1,12 @@
 """The `source` of a rule: checking it, and finding where it changes its law."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from ..combinators.reach import find_cut_source
 from ..core.plan import FlatPlan, Plan
 from ..core.shard import FlatReader
 from ..fingerprint import digest_of
@@ -38,6 +40,11 @@ def read_draws(read: FlatReader, start: int, end: int) -> Ints:
     return draws
 
 
+def unshuffled_cut(source: FlatPlan, share: Fraction) -> Plan | None:
+    """An unshuffled plan in the source that loses draws if only the first `share` of an epoch is read."""
+    return find_cut_source(source, share) if source.needs_seed else source
+
+
 def joined_sources(plan: Plan) -> tuple[Plan, ...]:
     """The plans whose datasets, laid end to end, are that of this one. Empty if it is no such mixture."""
     parts = plan.description.parts
@@ -49,13 +56,13 @@ def joined_sources(plan: Plan) -> tuple[Plan, ...]:
     return joined_sources(supplies[0].part) if keeps_indices else ()
 
 
-def change_positions(source: FlatPlan) -> Iterator[int]:
-    """Where mixtures in the source take new weights, counted over all epochs."""
+def change_positions(source: FlatPlan, epochs: range = range(MAX_EPOCH + 1)) -> Iterator[int]:
+    """Where mixtures in the source take new weights after the start of `epochs`, counted over all epochs."""
     if not source.changes_digest:
         return
-    end = min(len(source) * (MAX_EPOCH + 1), MAX_LENGTH)
+    end = min(len(source) * epochs.stop, MAX_LENGTH)
     last = digest_of(source.mixing(end))
-    drawn = 1
+    drawn = min(len(source) * epochs.start + 1, end)
     while (current := digest_of(source.mixing(drawn))) != last:
         changed = end
         while changed - drawn > 1:

@@ -187,6 +187,49 @@ def test_an_epoch_that_does_not_fit_raises_and_num_batches_helps():
     assert plan.indices(seed=0, epoch=500).tolist() == [999] * 40
 
 
+@pytest.mark.parametrize("num_batches", [None, 393, 499])
+def test_an_unshuffled_source_is_never_cut_and_the_error_names_the_count(num_batches):
+    lengths = np.full(200_000, 50)
+    lengths[77_000:78_000] = 1000
+    source = ig.cycle(200_000, num_samples=1000, shuffle=False)
+    with pytest.raises(RuntimeError, match=r"epoch 77.*num_batches=500\b"):
+        ig.packed(lengths, capacity=2048, source=source, num_batches=num_batches).indices(seed=0, epoch=77)
+    plan = ig.packed(lengths, capacity=2048, source=source, num_batches=500)
+    assert sorted(plan.indices(seed=0, epoch=77)) == list(range(77_000, 78_000))
+
+
+def test_the_count_in_the_error_covers_the_windows_that_were_not_reached():
+    source = ig.custom(lambda seed, epoch: [999 * (epoch == 500)] * 50_000, length=50_000, dataset_size=1000, name="x")
+    with pytest.raises(RuntimeError, match=r"num_batches=50000\b"):
+        ig.packed(SHORT_AND_LONG, capacity=1000, source=source).indices(seed=0, epoch=500)
+
+
+@every_rule
+def test_top_ups_hold_only_rows_of_the_source_s_epoch(rule):
+    source = ig.capped(np.arange(50_000) % 10, per_class=100)
+    plan = RULES[rule](CHAT[:50_000], source=source, num_batches=250)
+    for epoch in range(5):
+        assert set(plan.indices(seed=0, epoch=epoch)) == set(source.indices(seed=0, epoch=epoch))
+
+
+def test_other_rows_are_topped_up_each_epoch():
+    plan = ig.packed(np.full(60_000, 100), capacity=1000, source=ig.sequential(60_000), num_batches=6100)
+    again = np.concatenate([np.flatnonzero(np.bincount(plan.indices(seed=0, epoch=e)) > 1) for e in range(60)])
+    assert len(set(again)) > 30_000 and np.bincount(again // 20_000) == pytest.approx([20_000] * 3, rel=0.4)
+
+
+def test_a_plan_without_seed_and_epoch_tops_up_alike():
+    plan = ig.grouped(np.arange(100) % 2, batch_size=5, source=ig.sequential(100), num_batches=24)
+    assert plan.indices().tolist() == plan.indices(seed=3, epoch=4).tolist()
+
+
+def test_top_ups_come_from_after_the_epoch_s_last_change():
+    source = ig.mix([ig.shuffled(50_000)] * 2, [1, 1], changes={120_000: [3, 1], 150_000: [0, 1]})
+    plan = ig.packed(np.repeat([750, 75], 50_000), capacity=4096, source=source)
+    ours, theirs = (one.indices(seed=0, epoch=1) for one in (plan, source))
+    assert len(ours) > len(theirs) and (ours < 50_000).sum() == (theirs < 50_000).sum()
+
+
 @every_rule
 def test_num_batches_cuts_fairly_or_goes_on(rule):
     lengths, source = CHAT[:2000], ig.shuffled(2000)
