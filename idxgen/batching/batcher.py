@@ -65,6 +65,10 @@ class Batcher(ABC):
     @abstractmethod
     def batches_for(self, load: Floats) -> int: ...
 
+    def fullest(self) -> int:
+        """The most draws in one batch, given the column too."""
+        return self.most
+
     def exact_batches(self, draws: int) -> int | None:
         """How many batches so many draws make, if it does not matter which they are."""
         return None
@@ -82,6 +86,10 @@ class LengthBatcher(Batcher):
 
     def column(self, rows: int) -> Identity:
         return (self._distinct[self._places[:rows]] + 0.0,)
+
+    def fullest(self) -> int:
+        shortest = float(self._distinct[0])
+        return int(min(self.cost.budget / shortest, self.most)) if shortest else self.most
 
     def lengths_of(self, rows: Ints) -> Floats:
         return self._distinct.take(self._places.take(rows))

@@ -84,6 +84,10 @@ class Scan:
             numbers = numbers[count:]
         return join_batches(parts or [NO_BATCHES])
 
+    def draws_read(self, number: int) -> int:
+        """How many draws have had a say in the batches up to this one."""
+        return self._window_of(number).drawn
+
     def _window_of(self, number: int) -> _Window:
         earlier = (window for window in tuple(self._recent) if window.first <= number)
         window = max(earlier, key=lambda window: window.drawn, default=_Window())

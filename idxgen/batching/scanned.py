@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from ..arithmetic import divide_up
 from ..combinators.reach import unshuffled_supplies
 from ..core.description import Description
-from ..core.plan import BatchPlan, FlatPlan
+from ..core.plan import BatchPlan, Change, FlatPlan
 from ..core.shard import BatchReader
 from ..fingerprint import Identity, digest_of
-from ..inputs.arguments import MAX_LENGTH, integer
+from ..inputs.arguments import integer
 from ..kernels.words import Ints
 from .batcher import Batcher, count_of
 from .demand import TRIAL_SEED, batches_needed
@@ -25,15 +25,13 @@ _WINDOW = 2**14
 _WIDEST_WINDOW = 2**22
 _LEAST_BATCHES = 64  # A window's last batch is half empty, so large batches get a wider window.
 _LEAST_GROUPS = 32  # Groups of `ranks` are only as even as they are many.
-_RATE_SAMPLES = 8
-_RATE_SLACK = 1.1
+_DIGITS = 12  # Of a hash in a saved state.
 
 
 class _Phase(NamedTuple):
-    """From position `start` of all epochs on: the most draws to a batch, and a hash of the rows that have joined."""
+    """From position `start` of all epochs on: a hash of the rows that have joined."""
 
     start: int
-    draws_per_batch: float
     newcomers: Identity
 
 
@@ -90,40 +88,62 @@ class _Scanned(BatchRule):
 
     @cached_property
     def _phases(self) -> list[_Phase]:
-        """Empty if the source's weights never change."""
+        """One for each change of the source's weights."""
         batcher, source = self._recipe.batcher, self._recipe.source
-        changes = list(change_positions(source))
         phases = []
-        rate = 0.0
         rows = self._first_rows
         newcomers: Identity = ()
-        for start, end in zip([0, *changes], [*changes, MAX_LENGTH], strict=True) if changes else ():
-            step = max(min(end - start, len(source)) // _RATE_SAMPLES, _WINDOW)
-            samples = [_sample(source, position) for position in range(start, end, step)[:_RATE_SAMPLES]]
-            rate = max(rate, *(_RATE_SLACK * _draws_per_batch(batcher, draws) for draws in samples))
-            if (reached := _rows_reached(source, samples[0], batcher.rows)) > rows:
+        for start in change_positions(source):
+            if (reached := _rows_reached(source, _sample(source, start), batcher.rows)) > rows:
                 rows = reached
                 newcomers = (digest_of(batcher.column(rows)),)
-            phases.append(_Phase(start, min(rate, batcher.most), newcomers))
+            phases.append(_Phase(start, newcomers))
         return phases
 
+    def _mixing_of(self, draws: int) -> Identity:
+        begun = bisect_left(self._phases, draws, key=lambda phase: phase.start)
+        return *self._recipe.source.mixing(draws), *(self._phases[begun - 1].newcomers if begun else ())
+
     def mixing(self, drawn: int) -> Identity:
-        """The draws that a scan has read depend on the seed, so this allows for the largest batches that it saw."""
+        """Up to the start of the current epoch. Only a scan tells how far that has been read: see `check_changes`."""
+        epochs, batches = divmod(drawn, len(self))
+        return self._mixing_of(epochs * len(self._recipe.source) + (batches > 0))
+
+    @cached_property
+    def scanned_changes(self) -> frozenset[Change]:
+        """A schedule's switches are in the identity, and only `mixing` tells them from changes at an epoch's start."""
+        source = self._recipe.source
+        return frozenset(
+            Change(source.digest[:_DIGITS], start, digest_of(self._mixing_of(start + 1))[:_DIGITS])
+            for start, _ in self._phases
+            if start % len(source) or not source.switches
+        )
+
+    def _draws_read(self, seed: int | None, drawn: int) -> int:
+        """For the first `drawn` batches, over all epochs. Without a seed, the most under any seed."""
         batcher, source, window, length, _, _ = self._recipe
-        if not drawn:
-            return source.mixing(0)
-        epochs, last_batch = divmod(drawn - 1, length)
-        passed = epochs * len(source)
-        batches = (
-            last_batch + 2 * self._ranks
-        )  # A group is formed whole, and a stream rotates the epoch by less than one.
-        ahead = 2 * window + 3 * batcher.most_waiting
-        read = passed + len(source)
-        for number, phase in enumerate(self._phases):
-            read = passed + min(math.ceil(batches * phase.draws_per_batch) + ahead, len(source))
-            if bisect_left(self._phases, read, key=lambda phase: phase.start) == number + 1:
-                return *source.mixing(read), *phase.newcomers
-        return source.mixing(read)
+        epochs, batches = divmod(drawn, length)
+        if not batches:
+            read = 0
+        elif seed is None:
+            formed = batches + 2 * self._ranks  # A group is formed whole, and a stream rotates the epoch.
+            read = formed * batcher.fullest() + 2 * window + 3 * batcher.most_waiting
+        else:
+            read = Scan(self._recipe, seed, epochs).draws_read(batches - 1)
+        return epochs * len(source) + min(read, len(source))
+
+    def check_changes(self, changes: frozenset[Change], seed: int | None, drawn: int) -> None:
+        name = self._recipe.source.digest[:_DIGITS]
+        first = min((change.position for change in changes if change.source == name), default=None)
+        if first is None or first >= self._draws_read(None, drawn):  # Spares the scan.
+            return
+        if first < (read := self._draws_read(seed, drawn)):
+            raise ValueError(
+                f"the source of {self!r} has other changes than in the run so far, from position {first} on. Its "
+                f"windows {'may ' if seed is None else ''}have read past that, so rows would be replayed or skipped. "
+                f"In mix(..., changes=), keep the earlier ones as they were, and give new ones a position of "
+                f"at least {read}"
+            )
 
 
 def _check_cut(batcher: Batcher, source: FlatPlan, window: int, length: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.description import Supply
 from ..core.layout import Layout
-from ..core.plan import FlatPlan, Plan
+from ..core.plan import Change, FlatPlan, Plan
 from ..fingerprint import Identity
 from ..kernels.words import Ints
 
@@ -36,6 +36,9 @@ class MappedIndices(Plan):
 
     def mixing(self, drawn: int) -> Identity:
         return self._inner.mixing(drawn)
+
+    def check_changes(self, changes: frozenset[Change], seed: int | None, drawn: int) -> None:
+        self._inner.check_changes(changes, seed, drawn)
 
     def supplies(self) -> Iterator[Supply]:
         yield Supply(self._inner, Fraction(len(self)), self._to_row)

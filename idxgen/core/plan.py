@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ..fingerprint import Identified, Identity, digest_of
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
@@ -19,6 +19,14 @@ from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
 from .stream import batch_stream, flat_stream
 
 AnyPlan = TypeVar("AnyPlan", bound="Plan")
+
+
+class Change(NamedTuple):
+    """New weights in the source of a batch rule: a hash of that source, a position in it, and a hash of the weights."""
+
+    source: str
+    position: int
+    weights: str
 
 
 class Plan(Identified):
@@ -64,6 +72,23 @@ class Plan(Identified):
         own = self.changes()
         inner = [part.changes_digest for part in self._description.parts]
         return digest_of((*own, *inner)) if own or any(inner) else ""
+
+    @cached_property
+    def scanned_changes(self) -> frozenset[Change]:
+        """The changes that batch rules in this plan read ahead to. When they do depends on the seed.
+
+        So `mixing` cannot name them in time. A state holds them all, and a load passes on those that differ.
+        """
+        return frozenset().union(*(part.scanned_changes for part in self._description.parts))
+
+    def check_changes(self, changes: frozenset[Change], seed: int | None, drawn: int) -> None:
+        """Raise if a batch rule has read past one of these changes for the first `drawn` units of the stream.
+
+        With the seed None, `drawn` is an upper bound and the seed is unknown. That is all that the parts are told,
+        unless a combinator says otherwise.
+        """
+        for part in dict.fromkeys(self._description.parts):
+            part.check_changes(changes, None, drawn)
 
     def supplies(self) -> Iterator[Supply]:
         """How an epoch draws on the parts: unless a combinator says otherwise, one epoch of each."""

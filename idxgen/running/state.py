@@ -8,13 +8,14 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..core.plan import Plan
+from ..core.plan import Change, Plan, seed_word
 from ..fingerprint import digest_of
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer
 
 FORMAT = 2
 _FIELDS = ("format", "plan", "seed", "epoch", "position", "step_size", "partial")
 _MIXING = "mixing="
+_CHANGE = "change="
 _DRAWN = "drawn"
 
 
@@ -47,6 +48,7 @@ def save(plan: Plan, progress: Progress) -> dict[str, Any]:
     words = [plan.state_key]
     if mixing := _mixing_at(plan, progress):
         words.append(mixing)
+    words += (_CHANGE + ":".join(map(str, change)) for change in sorted(plan.scanned_changes))
     if progress.drawn:
         words.append(_DRAWN)
     seed = progress.seed if plan.needs_seed else None
@@ -72,15 +74,31 @@ def load(plan: Plan, state: Any) -> Progress:
     saved = next((tag for tag in tags if tag.startswith(_MIXING)), "")
     if state["format"] == 1:  # It names no weights, but no plan of its time changed them.
         saved = _mixing_at(plan, progress if key == plan.fingerprint else Progress(0))
+    if same_plan:
+        _check_changes(plan, progress, _read_changes(tags))
     _check_mixing(plan, progress, saved, same_plan)
     return progress._replace(drawn=_DRAWN in tags)
 
 
 def check_switch(old: Plan, new: Plan, progress: Progress) -> None:
     """Refuse to go on in another plan from here, if the sources of a mixture would replay."""
+    if old.state_key == new.state_key:
+        _check_changes(new, progress, old.scanned_changes)
     if saved := _mixing_at(old, progress):
         there = progress._replace(plan=new).completed() if progress.complete else progress
         _check_mixing(new, there, saved, same_plan=False)
+
+
+def _read_changes(tags: list[str]) -> frozenset[Change]:
+    fields = (tag.removeprefix(_CHANGE).split(":") for tag in tags if tag.startswith(_CHANGE))
+    return frozenset(Change(source, int(position), weights) for source, position, weights in fields)
+
+
+def _check_changes(plan: Plan, progress: Progress, saved: frozenset[Change]) -> None:
+    if differing := saved ^ plan.scanned_changes:
+        begun = min(progress.position + (progress.step_size if progress.partial else 0), plan.total_positions)
+        seed = None if progress.seed is None and plan.needs_seed else seed_word(progress.seed)
+        plan.check_changes(differing, seed, progress.epoch * plan.total_positions + begun)
 
 
 def _check_mixing(plan: Plan, progress: Progress, saved: str, same_plan: bool) -> None:

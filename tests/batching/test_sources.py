@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from slow_rules import chat_lengths, pairs_that_meet_again, share_with_copies
 
 import idxgen as ig
-from idxgen.fingerprint import digest_of
+from idxgen_adapters.plain import Sampler
 
 ROWS = 100_000
 CHAT = chat_lengths(ROWS)
@@ -246,6 +246,22 @@ def test_drop_last_with_a_source():
     assert len(set(plan.indices(seed=0, epoch=0))) == ROWS // 48 * 48
 
 
+def state_at(plan, batches, epoch=0):
+    sampler = Sampler(plan, seed=9)
+    sampler.set_epoch(epoch)
+    list(islice(sampler, batches))
+    return sampler.state_dict()
+
+
+def loads(plan, state):
+    try:
+        Sampler(plan, seed=9).load_state_dict(state)
+    except ValueError as error:
+        assert "changes" in str(error)
+        return False
+    return True
+
+
 def growing_mixture(rule, sources, changes):
     plans = [ig.shuffled(20_000) for _ in range(sources)]
     changes = {position: weights[:sources] for position, weights in changes.items()}
@@ -261,10 +277,9 @@ def test_later_changes_and_sources_leave_earlier_batches_and_states_alone(rule):
     for old, new, change in zip(plans, plans[1:], (150_000, 400_000), strict=False):
         shards = old.shard(seed=0, epoch=0), new.shard(seed=0, epoch=0)
         drawn = np.cumsum([len(batch) for batch in islice(shards[0], change // 5)])
-        early, late = drawn.searchsorted([0.6 * change, change - 5000]).tolist()
+        early, late = drawn.searchsorted([0.6 * change, change + 2000]).tolist()
         assert listed(islice(shards[0], early)) == listed(islice(shards[1], early)) and old.state_key == new.state_key
-        assert digest_of(old.mixing(early)) == digest_of(new.mixing(early))
-        assert digest_of(old.mixing(late)) != digest_of(new.mixing(late))
+        assert loads(new, state_at(old, early)) and not loads(new, state_at(old, late))
 
 
 def test_the_lengths_of_a_later_source_count_once_it_has_joined():
@@ -273,4 +288,59 @@ def test_the_lengths_of_a_later_source_count_once_it_has_joined():
         ig.bucketed(np.repeat([100, length], 500), batch_size=10, source=source, num_batches=10**5) for length in (7, 8)
     )
     assert first.state_key == second.state_key and first.fingerprint != second.fingerprint
-    assert [digest_of(first.mixing(at)) == digest_of(second.mixing(at)) for at in (100, 20_000)] == [True, False]
+    assert [loads(second, state_at(first, at)) for at in (100, 20_000)] == [True, False]
+
+
+def short_rows_first(changes):
+    """Under seed 9, the epoch begins with a block of short rows, which no sample foresees."""
+    rows = 2_000_000
+    lengths = np.full(2 * rows, 1000)
+    lengths[550_000:600_000] = 20
+    parts = [ig.block_shuffled(rows, block_size=50_000, window=1), ig.shuffled(rows)]
+    source = ig.mix(parts, [9, 1], num_samples=2 * rows, changes=changes)
+    return ig.packed(lengths, capacity=4096, num_batches=500_000, source=source)
+
+
+def test_a_state_loads_exactly_if_the_windows_have_not_reached_the_change():
+    plain, passed = short_rows_first(None), short_rows_first({90_000: DEAR})
+    state, read = state_at(plain, 12_000), 6 * 16_384
+    with pytest.raises(ValueError, match=rf"changes.*at least {read}$"):
+        Sampler(passed, seed=9).load_state_dict(state)
+    assert not loads(short_rows_first({read - 1: DEAR}), state)
+    allowed = short_rows_first({read: DEAR})
+    assert loads(allowed, state)
+    assert listed(islice(allowed.shard(seed=9, epoch=0), 12_000)) == listed(
+        islice(plain.shard(seed=9, epoch=0), 12_000)
+    )
+    state = state_at(passed, 12_000)
+    assert loads(passed, state) and loads(short_rows_first({90_000: DEAR, 120_000: CHEAP}), state)
+    assert not loads(plain, state) and not loads(short_rows_first({90_000: [1, 1]}), state)
+
+
+def changing(changes):
+    source = ig.mix(HALVES, CHEAP, num_samples=10**6, changes=changes)
+    return ig.packed(SHORT_AND_LONG, capacity=1000, source=source, num_batches=10_000)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda plan: plan.over(np.arange(1000)[::-1]),
+        lambda plan: ig.mix([plan, ig.shuffled(64).batch(4)], [3, 1], num_samples=10_000),
+        lambda plan: ig.schedule([plan, changing({5: DEAR}).over(np.arange(1000), dataset_size=1000)]),
+    ],
+    ids=["over", "mix", "schedule"],
+)
+def test_changes_are_checked_in_a_rule_that_is_a_part(wrap):
+    early = {1000: [1, 1]}
+    state = state_at(wrap(changing(early)), 100)
+    assert loads(wrap(changing(early)), state) and loads(wrap(changing(early | {50_000: DEAR})), state)
+    assert not loads(wrap(changing(early | {16_000: DEAR})), state) and not loads(wrap(changing(None)), state)
+
+
+def test_positions_count_whole_epochs_of_the_source():
+    state = state_at(changing(None), 100, epoch=2)
+    allowed = [loads(changing({at: DEAR}), state) for at in (900_000, 2_000_000, 2_016_383, 2_016_384)]
+    assert allowed == [False, False, False, True]
+    state = state_at(changing(None), 10_000)
+    assert [loads(changing({at: DEAR}), state) for at in (999_999, 10**6)] == [False, True]
