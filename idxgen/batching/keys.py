@@ -1,6 +1,7 @@
 """Batches whose rows share a key."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..core.plan import BatchPlan, FlatPlan
 from ..core.stream import take_batches
 from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
+from ..inputs.containers import Column, in_memory, read
 from ..inputs.groups import Groups, as_groups
 from ..kernels.copies import count_copies, deal_copies
 from ..kernels.lookup import gather
@@ -22,16 +24,57 @@ from .scanned import scanned
 from .sources import check_source
 
 _ADVICE = "pass drop_last=True to grouped"
+_FEW_KEYS = 16  # So many fractional keys may well all differ.
 
 
-def _batch_sizes(batch_size: Any, groups: Groups) -> Ints:
+def _fractions(keys: Any) -> Column | None:
+    """The keys, if they are a plain column of floats with none missing."""
+    with suppress(TypeError, ValueError):
+        column, missing = read(keys, "keys")
+        if column.dtype.kind == "f" and missing is None:
+            return column
+    return None
+
+
+def _read_keys(keys: Any) -> tuple[Groups, Column]:
+    """The rows by key, and the distinct keys. Unlike labels, keys may be fractional."""
+    if isinstance(keys, Groups):
+        return keys, keys.classes
+    keys = in_memory(keys, "keys", lambda first: _fractions(first) is not None or _read_keys(first))
+    try:
+        groups = as_groups(keys, "keys", ignore=())
+    except ValueError:
+        if (column := _fractions(keys)) is None:
+            raise
+    else:
+        return groups, groups.classes
+    distinct, numbers = np.unique(column, return_inverse=True)
+    if len(distinct) > max(_FEW_KEYS, 0.9 * len(column)):
+        raise ValueError(
+            f"keys must repeat, got {len(distinct)} distinct fractions in {len(column)} rows, so most batches would "
+            "hold one row. Round them with np.round(keys, 1), or bin them with np.digitize(keys, edges)"
+        )
+    return Groups(numbers, ignore=(), name="keys"), distinct
+
+
+def _as_written(key: Any, batch_size: Mapping[Any, int]) -> Any:
+    """A column of narrow floats holds only the nearest value to the 1.33 that the mapping names."""
+    if isinstance(key, float) and key not in batch_size:
+        written = [name for name in batch_size if isinstance(name, float)]
+        with np.errstate(over="ignore"):
+            matches = (name for kind in (np.float32, np.float16) for name in written if float(kind(name)) == key)
+            return next(matches, key)
+    return key
+
+
+def _batch_sizes(batch_size: Any, keys: Column) -> Ints:
     """One for each key."""
     if not isinstance(batch_size, Mapping):
-        return np.full(groups.class_count, integer(batch_size, "batch_size", 1), np.int64)
+        return np.full(len(keys), integer(batch_size, "batch_size", 1), np.int64)
     sizes = []
-    for key in groups.classes.tolist():
+    for key in keys.tolist():
         try:
-            size = batch_size[key]
+            size = batch_size[_as_written(key, batch_size)]
         except KeyError:
             raise ValueError(f"batch_size must have a count for every key, got none for {key!r:.80}") from None
         sizes.append(integer(size, f"batch_size[{key!r:.80}]", 1))
@@ -125,8 +168,8 @@ def grouped(
     >>> [batch.tolist() for batch in plan.shard()]
     [[1, 3], [4], [0, 2]]
     """
-    groups = as_groups(keys, "keys", ignore=())
-    sizes = _batch_sizes(batch_size, groups)
+    groups, distinct = _read_keys(keys)
+    sizes = _batch_sizes(batch_size, distinct)
     drop_last = flag(drop_last, "drop_last")
     shuffle = flag(shuffle, "shuffle")
     source = check_source(source, num_batches, groups.dataset_size, "keys")

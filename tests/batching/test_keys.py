@@ -1,6 +1,7 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from catalogue import joined, listed, seeds
 from chance import assert_follows
 from hypothesis import given
@@ -70,3 +71,23 @@ def test_common_voice_by_language(real_data):
     language = real_data("comvoi_clean")["language"]
     plan = ig.grouped(language, batch_size=16, source=ig.balanced(language, per_class=3200))
     assert Counter(key_of(batch, language) for batch in plan.shard(seed=0, epoch=0)) == dict.fromkeys(range(5), 200)
+
+
+@pytest.mark.parametrize("container", [list, iter, np.float64, np.float32, np.float16])
+@pytest.mark.parametrize("source", [None, ig.sequential(5)])
+def test_fractional_keys(container, source):
+    ratios = [0.75, 1.33, 0.75, 1.33, 1.0]
+    for size, batches in [(2, [[0, 2], [1, 3], [4]]), ({0.75: 2, 1: 2, 1.33: 1}, [[0, 2], [1], [3], [4]])]:
+        plan = ig.grouped(container(ratios), batch_size=size, source=source, shuffle=False)
+        assert sorted(listed(plan.shard())) == batches
+
+
+def test_fractional_keys_that_nearly_all_differ_are_refused():
+    ratios = np.linspace(0.5, 2, 1000)
+    with pytest.raises(ValueError, match=r"1000 distinct.*np\.round.*np\.digitize"):
+        ig.grouped(ratios, batch_size=100)
+    assert len(ig.grouped(np.round(ratios, 1), batch_size=100)) == 16
+    with pytest.raises(ValueError, match="missing"):
+        ig.grouped([0.75, np.nan, 0.75], batch_size=2)
+    with pytest.raises(ValueError, match=r"got none for 1\.33"):
+        ig.grouped([0.75, 1.33], batch_size={0.75: 2})
