@@ -116,7 +116,7 @@ class LengthBatcher(Batcher):
         entries, offsets = self.cut(self.lengths_of(rows), copies, key)
         count = len(offsets) - 1
         numbers = BatchOrder(count, shuffle=True).look_up(key, 0, np.arange(count, dtype=np.int64))
-        return take_batches(*(rows.take(entries), offsets), numbers), draws[:0]
+        return take_batches(rows.take(entries), offsets, numbers), draws[:0]
 
     def load(self, draws: Ints) -> Floats:
         """The number of batches, and a mark of which rows were drawn."""

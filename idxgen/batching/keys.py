@@ -139,7 +139,7 @@ class _Grouper(Batcher):
         if len(rows) < len(indices):
             deal_copies(rows, copies, cuts, key_offsets, indices)
         in_turn = times[ends - 1].argsort(kind="stable")
-        return take_batches(*(indices, cuts), in_turn), np.delete(draws, taken)
+        return take_batches(indices, cuts, in_turn), np.delete(draws, taken)
 
     def load(self, draws: Ints) -> Floats:
         return np.bincount(self._keys_of(draws), minlength=len(self._sizes)).astype(np.float64)

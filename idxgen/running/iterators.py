@@ -43,7 +43,7 @@ class _Runs:
                 self._runs = self.feed.read(self.current)
 
     def between_passes(self) -> bool:
-        return self.current is None or (self.current.superseded and not self.current.ended)
+        return self.current is None or self.current.must_restart
 
     def progress(self) -> Progress:
         cursor = self.feed.cursor

@@ -142,6 +142,11 @@ class Pass:
         return not (self.ended or self.earnest) and self._taken() <= most
 
     @property
+    def must_restart(self) -> bool:
+        """Whether its reader has to begin a new pass, from a state that was loaded before it ended."""
+        return self.superseded and not self.ended
+
+    @property
     def is_open(self) -> bool:
         """Whether someone can still read on."""
         return self._reader is not None and self._reader() is not None and not (self.ended or self.superseded)

@@ -81,7 +81,7 @@ class Deliveries:
 
     def __next__(self) -> Any:
         current = self.current
-        if current is None or (current.superseded and not current.ended):
+        if current is None or current.must_restart:
             current = self._begin()
         try:
             batch = next(self._batches)

@@ -20,7 +20,7 @@ from idxgen.running.layers import feed_of
 from .deliveries import Deliveries, LoaderBatches
 from .loader_feed import LoaderFeed
 from .samplers import TorchAdapter
-from .whole_batches import WholeBatches, gather, is_plain_tensors
+from .whole_batches import WholeBatchDataset, gather, is_plain_tensors
 
 _SHORTCUTS = ("set_epoch", "set_plan", "state_dict", "load_state_dict")
 
@@ -86,7 +86,7 @@ class Loader(TorchAdapter, DataLoader[Any]):
         if feed.batched:
             if feed.unbatched:
                 raise ValueError("batched=True reads whole batches, so it needs a batch_size other than None")
-            dataset = WholeBatches(feed.dataset)
+            dataset = WholeBatchDataset(feed.dataset)
             options["collate_fn"] = options.get("collate_fn") or default_convert
         if feed.unbatched and getattr(options.get("collate_fn"), "func", None) is not _only_item:
             options["collate_fn"] = partial(_only_item, options.get("collate_fn") or default_convert)
@@ -159,13 +159,13 @@ class Loader(TorchAdapter, DataLoader[Any]):
         indices = chain.from_iterable(feed.read(feed.take_claimed(), Arrays()))
         if gathers:
             return map(partial(gather, feed.dataset), indices)
-        return map(self.collate_fn, map(WholeBatches(feed.dataset).__getitems__, indices))
+        return map(self.collate_fn, map(WholeBatchDataset(feed.dataset).__getitems__, indices))
 
     def _get_iterator(self) -> Any:
         if self.feed.batched or not self._gathers():
             return super()._get_iterator()
         plain = object.__new__(DataLoader)  # Our own `dataset` stays the user's, since nobody asked for this.
-        vars(plain).update(vars(self), dataset=WholeBatches(self.dataset), collate_fn=default_convert)
+        vars(plain).update(vars(self), dataset=WholeBatchDataset(self.dataset), collate_fn=default_convert)
         return plain._get_iterator()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def gather(dataset: TensorDataset, indices: Ints) -> list[torch.Tensor]:
     return [tensor.index_select(0, rows if tensor.is_cpu else rows.to(tensor.device)) for tensor in dataset.tensors]
 
 
-class WholeBatches:
+class WholeBatchDataset:
     """A dataset as torch's loaders must see it to ask for whole batches. Its other attributes are the dataset's."""
 
     def __init__(self, dataset: Any) -> None:
