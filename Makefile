@@ -56,7 +56,7 @@ bench-matrix: .venv/bench-ready
 
 .venv-megengine/ready: pyproject.toml
 	sh .ci/make-env 3.10 $(@D)
-	$(@D)/bin/python -m pip install -q -e ".[megengine,test]" "megengine==1.13.*"
+	$(@D)/bin/python -m pip install -q -e ".[megengine,test]" "megengine==1.13.*" "numba==0.60.*"
 	touch $@
 
 .venv-newest/ready: pyproject.toml

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import idxgen as ig
+from idxgen.inputs.arguments import MAX_EPOCH
 from idxgen.kernels.cache import cache_folders
 
 
@@ -42,6 +43,7 @@ def main() -> None:
     start = time.perf_counter()
     for plan in _plans():
         plan.indices(seed=0, epoch=1)
+    ig.balanced([0, 1, 1]).indices(seed=0, epoch=MAX_EPOCH)
     ig.capped_choice(99, 5, replace=False, seed=0, epoch=0)
     ig.audit(ig.shuffled(9), [0] * 9, seed=0)
     folders = [str(folder) for folder in cache_folders() if any(folder.glob("*.nbc"))]

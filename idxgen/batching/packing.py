@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.grouping import counting_sort
+from ..inputs.sorting import sort_codes
 from ..kernels.packing import best_fit
 from ..kernels.words import Floats, Ints
 
@@ -31,8 +31,8 @@ class Packing(NamedTuple):
 
     def tables(self) -> tuple[Ints, Ints]:
         """The offsets of the packs, and the items pack after pack."""
-        items = np.empty_like(self.pack_of)
-        return counting_sort(self.pack_of, 0, self.packs, items)[1], items
+        by_pack = sort_codes(self.pack_of, 0, self.packs)
+        return by_pack.offsets, by_pack.members
 
     def by_cost(self) -> Ints:
         return by_squares(self.pack_of, self.lengths.astype(np.float64).repeat(np.diff(self.offsets)))

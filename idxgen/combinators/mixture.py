@@ -12,11 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.stream import equal_stretches
+from ..inputs.sorting import sort_codes
 from ..kernels.keys import derive_key, purpose
-from ..kernels.mixing import RUN, assign, sort_by_source
+from ..kernels.mixing import RUN, assign
 from ..kernels.words import Ints, Matrix
 
+_RUNS = purpose("mixing")
 _CHANGE = purpose("mix change")
+_TILE = 2048  # Positions at a time, whose working arrays stay in the cache.
 
 
 class Phase:
@@ -80,13 +83,14 @@ class Phase:
         entry = max(self.start - epoch * self._length, 0)
         carries = np.array(self._descend(epoch * self._length + entry)[0], np.int64)
         phase_seed = derive_key(_CHANGE, seed, self.start) if self.start else seed
-        assign_leaves = partial(assign, self.tree, carries, self._length - entry, phase_seed, epoch)
+        assign_leaves = partial(assign, self.tree, carries, self._length - entry, derive_key(_RUNS, phase_seed, epoch))
         leaves_are_sources = self.numbers[-1] < len(self.numbers)
 
         def assign_sources(values: Ints, sources: Ints) -> None:
             if entry:
                 values -= entry
-            assign_leaves(values, sources)
+            for start in range(0, len(values), _TILE):
+                assign_leaves(values[start : start + _TILE], sources[start:])
             if not leaves_are_sources:
                 sources[:] = self.numbers[sources]
 
@@ -182,6 +186,7 @@ class Mixture:
                 open_phase(number)(values[stretch], sources[stretch])
                 if number > first_phase:
                     values[stretch] += (at_starts[number] - counts)[sources[stretch]]
-            return Routes(*sort_by_source(sources, self._source_count, values))
+            present, offsets, places, _ = sort_codes(sources, 0, self._source_count)
+            return Routes(places, values.take(places), present, offsets)
 
         return counts, route

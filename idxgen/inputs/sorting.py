@@ -9,16 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
-from ..kernels.grouping import (
-    count_labels,
-    extremes,
-    keep_distinct,
-    label_rows,
-    number_rows,
-    pack_rows,
-    place_rows,
-    unpack_rows,
-)
+from ..kernels.grouping import count_labels, keep_distinct, number_rows, pack_rows, place_rows, unpack_rows
 from ..kernels.words import Bools, Ints
 from .containers import Column, for_kernels
 
@@ -37,7 +28,7 @@ class Classes(NamedTuple):
     def numbers(self) -> Ints:
         """Each row's class, or -1 if it is in none."""
         numbers = np.full(self.size, -1, np.int64)
-        label_rows(self.offsets, self.members, numbers)
+        numbers[self.members] = np.arange(len(self.labels)).repeat(np.diff(self.offsets))
         return numbers
 
 
@@ -83,9 +74,8 @@ def _pieces(array: Column) -> Iterator[tuple[int, Ints]]:
 
 
 def _sort_integers(array: Column) -> Classes:
-    lows, highs = zip(*(extremes(piece) for _, piece in _pieces(array)), strict=True)
-    lowest = min(lows)
-    highest = max(highs)
+    lowest = int(array.min())
+    highest = int(array.max())
     if highest - lowest >= min(2 * len(array) + 1024, _MOST_COUNTERS):
         return _sort_sparse(for_kernels(array, np.int64), lowest, highest)
     classes = sort_codes(array, lowest, highest - lowest + 1)

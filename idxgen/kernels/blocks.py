@@ -1,13 +1,12 @@
 """Blocks in shuffled order, with the items of each window of blocks mixed."""
 
-import numpy as np
-
 from .divide import NARROW, quotient
 from .jit import kernel
 from .keys import below, derive_key, purpose
 from .lookup import shuffle_within
+from .memory import empty
 from .permute import permute
-from .words import Ints, i64
+from .words import Ints, i64, smaller
 
 _BLOCK_ORDER = purpose("blocks block order")
 _SHORT_BLOCK = purpose("blocks short block")
@@ -29,15 +28,15 @@ def shuffle_blocks(size: int, block_size: int, window: int, seed: int, epoch: in
     short_window = place // window
     narrow = size < NARROW // 2
     lanes = len(values)
-    windows = np.empty(lanes, np.int64)
-    starts = np.empty(lanes, np.int64)
-    sizes = np.empty(lanes, np.int64)
+    windows = empty(lanes)
+    starts = empty(lanes)
+    sizes = empty(lanes)
     for i in range(lanes):
         number = quotient(values[i] + (hole if values[i] >= short_start + short else 0), span, narrow)
         start = number * span - (hole if number > short_window else 0)
         windows[i] = number
         starts[i] = start
-        sizes[i] = min(span - (hole if number == short_window else 0), size - start)
+        sizes[i] = smaller(span - (hole if number == short_window else 0), size - start)
         values[i] -= start
     shuffle_within(derive_key(i64(_WINDOW), seed, epoch), windows, sizes, values)
     blocks = windows
@@ -45,7 +44,7 @@ def shuffle_blocks(size: int, block_size: int, window: int, seed: int, epoch: in
         starts[i] += values[i]
         slot = starts[i] - (short if starts[i] >= short_start + short else 0)
         block = quotient(slot, block_size, narrow)
-        blocks[i] = min(block, full_blocks - 1)
+        blocks[i] = smaller(block, full_blocks - 1)
         values[i] = slot - block * block_size
     permute(blocks, derive_key(i64(_BLOCK_ORDER), seed, epoch), full_blocks)
     for i in range(lanes):

@@ -1,11 +1,10 @@
 """Batches of similar length, cut from the items in ascending order of length."""
 
-import numpy as np
-
 from .jit import helper, kernel
 from .keys import derive_key, purpose
 from .lookup import fetch_members, gather, locate, shuffle_within, sizes_of
-from .words import Floats, Ints, i64, u64
+from .memory import empty, zeros
+from .words import Floats, Ints, i64, larger, smaller, u64
 
 _POOL = purpose("buckets pool")
 _TIES = purpose("buckets ties")
@@ -21,11 +20,11 @@ def cut_batches(lengths: Floats, length_offsets: Ints, most: int, budget: float,
     """Fill each batch as far as both limits allow. Writes the batches' offsets, and returns their number."""
     batches = start = cuts[0] = 0
     for group in range(len(lengths)):
-        limit = most if lengths[group] * most <= budget else int(budget / lengths[group]) + 1
+        limit = most if lengths[group] * most <= budget else i64(budget / lengths[group]) + 1
         while limit * lengths[group] > budget:
             limit -= 1
         while length_offsets[group + 1] - start > limit:
-            start += rounded_size(max(limit, length_offsets[group] - start), multiple)
+            start += rounded_size(larger(limit, length_offsets[group] - start), multiple)
             batches += 1
             cuts[batches] = start
     while start < length_offsets[-1]:
@@ -46,8 +45,8 @@ def cut_pools(
     much padding for little variety. Writes each batch's first pool. Returns the pools' offsets, and for each its
     group of equal lengths, or -1 if it has several.
     """
-    pool_offsets = np.zeros(len(cuts), np.int64)
-    pool_groups = np.empty(len(cuts), np.int64)
+    pool_offsets = zeros(len(cuts))
+    pool_groups = empty(len(cuts))
     count = batch = group = 0
     pools[:1] = 0
     while batch < len(pools):
@@ -55,20 +54,20 @@ def cut_pools(
             group += 1
         first_group = group
         size = cuts[batch + 1] - cuts[batch]
-        limit = cuts[min(batch + most, len(pools))]
+        limit = cuts[smaller(batch + most, len(pools))]
         while length_offsets[group + 1] < limit and (
             length_offsets[group + 1] < cuts[batch + 1]
             or (lengths[group + 1] * size <= budget and lengths[group + 1] <= 2 * lengths[first_group])
         ):
             group += 1
-        end = pool_offsets[count + 1] = min(length_offsets[group + 1], limit)
+        end = pool_offsets[count + 1] = smaller(length_offsets[group + 1], limit)
         pool_groups[count] = group if group == first_group else -1
         while batch < len(pools) and cuts[batch + 1] <= end:
             batch += 1
             if batch < len(pools):
                 pools[batch] = count + (cuts[batch] == end)
         count += 1
-    return pool_offsets[: count + 1].copy(), pool_groups[:count].copy()
+    return pool_offsets[: count + 1], pool_groups[:count]
 
 
 @kernel
@@ -89,21 +88,21 @@ def bucket_batches(
 ) -> tuple[Ints, Ints]:
     """The batches end to end, and their offsets. The cuts pass over `dropped` items, from place `gap` on."""
     batch_sizes = sizes_of(cuts, batches)
-    offsets = np.zeros(len(batches) + 1, np.int64)
+    offsets = zeros(len(batches) + 1)
     for i in range(len(batches)):
         offsets[i + 1] = offsets[i] + batch_sizes[i]
-    slots = np.empty(offsets[-1], np.int64)
-    groups = np.empty(offsets[-1], np.int64)
+    slots = empty(offsets[-1])
+    groups = empty(offsets[-1])
     # A pool of one length needs only the shuffle of ties. The lanes of the others are gathered here.
-    places = np.empty_like(slots)
-    ranks = np.empty_like(slots)
-    owners = np.empty_like(slots)
+    places = empty(len(slots))
+    ranks = empty(len(slots))
+    owners = empty(len(slots))
     count = place = 0
     for i in range(len(batches)):
         start = cuts[u64(batches[i])]
         pool = pools[u64(batches[i])]
         while place < offsets[i + 1]:
-            lanes = min(offsets[i + 1] - place, pool_offsets[u64(pool + 1)] - start)
+            lanes = smaller(offsets[i + 1] - place, pool_offsets[u64(pool + 1)] - start)
             group = pool_groups[u64(pool)]
             if group >= 0:
                 first = start - length_offsets[u64(group)]

@@ -1,20 +1,19 @@
 """Batching one window of draws, with the copies of a row in different batches."""
 
-import numpy as np
-
 from .buckets import rounded_size
 from .jit import kernel
 from .keys import below, derive
-from .words import Floats, Ints, bit_length, i64, shift_right, u64
+from .memory import empty, zeros
+from .words import Floats, Ints, bit_length, i64, larger, shift_right, smaller, u64
 
 
 @kernel
 def count_copies(draws: Ints) -> tuple[Ints, Ints]:
     """The distinct rows in order of appearance, and how often each was drawn."""
     bits = bit_length(len(draws)) + 1
-    table = np.zeros(1 << bits, np.uint32)  # A row's place in `rows`, plus one.
-    rows = np.empty(len(draws), np.int64)
-    copies = np.zeros(len(draws), np.int64)
+    table = zeros(1 << bits)  # A row's place in `rows`, plus one.
+    rows = empty(len(draws))
+    copies = zeros(len(draws))
     count = 0
     for row in draws:
         slot = shift_right(derive(i64(0), row), 64 - bits)
@@ -42,11 +41,11 @@ def deal_copies(rows: Ints, copies: Ints, offsets: Ints, key_offsets: Ints, out:
         most_copies = 1
         ahead = entry
         while unseen:
-            most_copies = max(most_copies, copies[ahead])
+            most_copies = larger(most_copies, copies[ahead])
             unseen -= copies[ahead]
             ahead += 1
         pool_size = most_copies + (most_copies > 1)  # One more, as the short batch drops out of the later rounds.
-        pools = max(batches // pool_size, min(batches, 1))
+        pools = larger(batches // pool_size, smaller(batches, 1))
         for pool in range(pools):
             start = first + pool * batches // pools
             end = first + (pool + 1) * batches // pools
@@ -67,9 +66,12 @@ def cut_window(lengths: Floats, copies: Ints, most: int, budget: float, multiple
     A batch takes one copy of each of the shortest entries that are left, so further copies join the next batches.
     It takes several only at the end, or if it would be half empty without them.
     """
-    left = copies.copy()
-    queue = np.arange(len(lengths))
-    offsets = np.zeros(len(out) + 1, np.int64)
+    left = empty(len(lengths))
+    queue = empty(len(lengths))
+    for entry in range(len(lengths)):
+        left[entry] = copies[entry]
+        queue[entry] = entry
+    offsets = zeros(len(out) + 1)
     batches = head = place = 0
     while head < len(queue):
         distinct = available = 0
@@ -80,7 +82,7 @@ def cut_window(lengths: Floats, copies: Ints, most: int, budget: float, multiple
             available += left[u64(entry)]
         end = head + distinct
         size = distinct
-        while size < min(most, available) and (size + 1) * lengths[queue[end - 1]] <= budget:
+        while size < smaller(most, available) and (size + 1) * lengths[queue[end - 1]] <= budget:
             size += 1
         if end < len(queue) and size < 2 * distinct:
             size = distinct
@@ -98,7 +100,7 @@ def cut_window(lengths: Floats, copies: Ints, most: int, budget: float, multiple
             queue[u64(kept - 1)] = entry
             kept -= left[u64(entry)] > 0
         head = kept
-    return offsets[: batches + 1].copy()
+    return offsets[: batches + 1]
 
 
 @kernel
@@ -106,12 +108,12 @@ def trade_entries(
     lengths: Floats, copies: Ints, offsets: Ints, budget: float, pool_size: int, key: int, entries: Ints
 ) -> None:
     """Shuffle the entries that have no copies within pools, which end where those of `cut_pools` do."""
-    places = np.empty(len(entries), np.int64)
-    first = count = largest = 0
+    places = empty(len(entries))
+    first = count = largest = i64(0)
     shortest = 0.0
     for batch in range(len(offsets) - 1):
         size = offsets[batch + 1] - offsets[batch]
-        largest = max(largest, size)
+        largest = larger(largest, size)
         for place in range(offsets[batch], offsets[batch + 1]):
             entry = entries[u64(place)]
             if copies[u64(entry)] > 1:

@@ -1,10 +1,9 @@
 """Batches of p distinct identities that together use all blocks of every identity."""
 
-import numpy as np
-
 from .jit import kernel
 from .keys import below, derive
-from .words import Ints, u64
+from .memory import empty
+from .words import Ints, i64, u64
 
 
 @kernel
@@ -28,14 +27,14 @@ def deal_blocks(left: Ints, p: int, key: int, owners: Ints, numbers: Ints) -> No
     press it.
     """
     batches = len(owners) // p
-    deck = np.empty(len(owners), np.int64)
-    first_waiting = np.empty(batches + 1, np.int64)
-    next_waiting = np.empty(len(left), np.int64)
-    last_batch = np.empty(len(left), np.int64)
-    pressed = np.empty(p, np.int64)
+    deck = empty(len(owners))
+    first_waiting = empty(batches + 1)
+    next_waiting = empty(len(left))
+    last_batch = empty(len(left))
+    pressed = empty(p)
     for to_go in range(batches + 1):
         first_waiting[to_go] = -1
-    cards = 0
+    cards = i64(0)
     for identity in range(len(left)):
         for _ in range(left[identity]):
             deck[cards] = identity
@@ -44,7 +43,7 @@ def deal_blocks(left: Ints, p: int, key: int, owners: Ints, numbers: Ints) -> No
         first_waiting[left[identity]] = identity
         last_batch[identity] = -1
     pressed_count = 0
-    draws = 0
+    draws = i64(0)
     for batch in range(batches):
         identity = first_waiting[batches - batch]
         while identity >= 0:
@@ -58,7 +57,7 @@ def deal_blocks(left: Ints, p: int, key: int, owners: Ints, numbers: Ints) -> No
                 first_waiting[left[identity]] = identity
             identity = following
         first = batch * p
-        filled = 0
+        filled = i64(0)
         while filled < p - pressed_count:
             place = u64(below(derive(key, draws), cards))
             draws += 1
@@ -84,8 +83,8 @@ def deal_blocks(left: Ints, p: int, key: int, owners: Ints, numbers: Ints) -> No
 @kernel
 def block_slots(offsets: Ints, owners: Ints, numbers: Ints, p: int, k: int, batches: Ints) -> tuple[Ints, Ints]:
     """The identity and the slot of each item of these batches. An identity's blocks run on through its laps."""
-    identities = np.empty(len(batches) * p * k, np.int64)
-    slots = np.empty(len(identities), np.int64)
+    identities = empty(len(batches) * p * k)
+    slots = empty(len(identities))
     lane = 0
     for batch in batches:
         for at in range(batch * p, batch * p + p):

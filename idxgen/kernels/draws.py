@@ -1,11 +1,10 @@
 """Independent draws, uniform or by weight, and the race that orders draws without replacement."""
 
-import numpy as np
-
 from .floats import logarithm
-from .jit import kernel
+from .jit import kernel, linked
 from .keys import below, derive, derive_key, purpose
-from .words import Floats, Ints, bit_length, bits_of, high_product, i64, low_product, shift_right, u64
+from .memory import empty
+from .words import Floats, Ints, bit_length, bits_of, high_product, i64, larger, low_product, shift_right, smaller, u64
 
 _UNIFORM = purpose("draws uniform")
 _WEIGHTED = purpose("draws weighted")
@@ -21,7 +20,7 @@ def draw_uniform(size: int, seed: int, epoch: int, values: Ints) -> None:
         values[i] = below(values[i], size)
 
 
-@kernel
+@linked
 def _apportion(weights: Floats, heaviest: float, total: int, units: Ints) -> None:
     """Whole units in proportion to the weights, summing to `total`. Only a zero weight gets none."""
     mass = 0.0
@@ -30,12 +29,12 @@ def _apportion(weights: Floats, heaviest: float, total: int, units: Ints) -> Non
     scale = total / mass
     missing = total
     for i in range(len(weights)):
-        units[i] = max(i64(weights[i] / heaviest * scale), i64(bits_of(weights[i]) > 0))  # Subnormals too.
+        units[i] = larger(i64(weights[i] / heaviest * scale), i64(bits_of(weights[i]) > 0))  # Subnormals too.
         missing -= units[i]
     i = 0
     while missing:  # Rounding left a little over or under; no item moves by more than 2^-24 a visit.
         slack = units[i] >> 24
-        change = max(-slack, min(slack, missing))
+        change = larger(-slack, smaller(slack, missing))
         units[i] += change
         missing -= change
         i = (i + 1) % len(units)
@@ -71,8 +70,8 @@ def draw_weighted(table: Ints, seed: int, epoch: int, values: Ints) -> None:
     key = derive(derive_key(i64(_WEIGHTED), seed, epoch), len(table))
     size = len(table)
     alias_bits = bit_length(size)
-    chances = np.empty(len(values), np.int64)
-    entries = np.empty(len(values), np.int64)
+    chances = empty(len(values))
+    entries = empty(len(values))
     for i in range(len(values)):
         values[i] = derive(key, values[i])
         chances[i] = shift_right(low_product(values[i], size), alias_bits + 2)

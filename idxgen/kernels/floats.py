@@ -1,8 +1,8 @@
 """Powers and logarithms from correctly rounded operations alone, so every CPU gives the same bits."""
 
-import math
+import numpy as np
 
-from .jit import helper, kernel
+from .jit import helper
 from .words import Floats, bits_of, float_of
 
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # The bits of sqrt(1/2).
@@ -21,20 +21,16 @@ def logarithm(x: float) -> float:
     return exponent * _LOG_TWO + z * series
 
 
-@kernel
-def raise_to(power: float, values: Floats) -> None:
-    """values ** power in place: a product of repeated square roots, one for each bit of the fraction."""
-    whole = int(abs(power))
-    for i in range(len(values)):
-        result = 1.0
-        root = values[i]
-        fraction = abs(power) - whole
-        for _ in range(whole):
-            result *= root
-        while fraction > 0.0 and root > 1.0:
-            root = math.sqrt(root)
-            fraction = fraction * 2.0
-            if fraction >= 1.0:
-                result = result * root
-                fraction = fraction - 1.0
-        values[i] = result if power >= 0 else 1.0 / result
+def raise_to(power: float, values: Floats) -> Floats:
+    """values ** power, for values from 1 up: a product of repeated square roots, one for each bit of the fraction."""
+    whole, fraction = divmod(abs(power), 1)
+    result = np.ones(len(values))
+    for _ in range(int(whole)):
+        result *= values
+    roots = values
+    while fraction and roots.max(initial=1) > 1:
+        roots = np.sqrt(roots)
+        bit, fraction = divmod(2 * fraction, 1)
+        if bit:
+            result *= roots
+    return result if power >= 0 else 1 / result

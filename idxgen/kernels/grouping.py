@@ -1,19 +1,9 @@
 """Sorting rows into classes."""
 
-import numpy as np
-
 from .jit import kernel
 from .keys import derive
+from .memory import zeros
 from .words import Ints, Matrix, i64, u64
-
-
-@kernel
-def extremes(values: Ints) -> tuple[int, int]:
-    lowest = highest = values[0]
-    for i in range(len(values)):
-        lowest = min(lowest, values[i])
-        highest = max(highest, values[i])
-    return lowest, highest
 
 
 @kernel
@@ -29,24 +19,6 @@ def place_rows(labels: Ints, first_row: int, lowest: int, cursors: Ints, members
         slot = u64(labels[row] - lowest)
         members[u64(cursors[slot])] = first_row + row
         cursors[slot] += 1
-
-
-@kernel
-def counting_sort(labels: Ints, lowest: int, span: int, members: Ints) -> tuple[Ints, Ints]:
-    """Both steps, for other kernels. Returns the labels present and their offsets in `members`."""
-    cursors = np.zeros(span, np.int64)
-    count_labels(labels, lowest, cursors)
-    present = np.empty(span, np.int64)
-    offsets = np.zeros(span + 1, np.int64)
-    classes = 0
-    for label in range(span):
-        if cursors[label]:
-            present[classes] = lowest + label
-            offsets[classes + 1] = offsets[classes] + cursors[label]
-            cursors[label] = offsets[classes]
-            classes += 1
-    place_rows(labels, i64(0), lowest, cursors, members)
-    return present[:classes], offsets[: classes + 1]
 
 
 @kernel
@@ -91,12 +63,12 @@ def number_rows(rows: Matrix, codes: Ints, firsts: Ints) -> int:
         for j in range(rows.shape[1]):
             word = derive(word, rows[row, j])
         codes[row] = word
-    table = np.zeros((256, 2), np.int64)  # Each slot: a hash, and its code plus one.
+    table = zeros((256, 2))  # Each slot: a hash, and its code plus one.
     count = 0
     for row in range(len(rows)):
         if count > (len(table) >> 4 if count < 2**13 else len(table) >> 1):  # Sparse while it fits the cache.
             old = table
-            table = np.zeros((4 * len(table), 2), np.int64)
+            table = zeros((4 * len(table), 2))
             for entry in range(len(old)):
                 if old[entry, 1]:
                     slot = old[entry, 0] & (len(table) - 1)
@@ -120,11 +92,3 @@ def number_rows(rows: Matrix, codes: Ints, firsts: Ints) -> int:
             table[u64(slot), 1] = count
         codes[row] = table[u64(slot), 1] - 1
     return count
-
-
-@kernel
-def label_rows(offsets: Ints, members: Ints, numbers: Ints) -> None:
-    """Write each row's class number."""
-    for number in range(len(offsets) - 1):
-        for slot in range(offsets[number], offsets[number + 1]):
-            numbers[u64(members[u64(slot)])] = number

@@ -1,10 +1,9 @@
 """Batches of p identities with a block of k items each."""
 
-import numpy as np
-
 from .jit import kernel
 from .keys import below, derive, derive_key, purpose
 from .lookup import gather, shuffle_within
+from .memory import empty
 from .permute import permute_lanes
 from .words import Ints, i64, u64
 
@@ -17,10 +16,10 @@ def _choose_identities(count: int, p: int, seed: int, epoch: int, batches: Ints)
     """The identity and the key of every block."""
     blocks = len(batches) * p
     per_pass = (count + p - 1) // p
-    identities = np.empty(blocks, np.int64)
-    keys = np.empty(blocks, np.int64)
-    passes = np.empty(blocks, np.int64)
-    sizes = np.empty(blocks, np.int64)
+    identities = empty(blocks)
+    keys = empty(blocks)
+    passes = empty(blocks)
+    sizes = empty(blocks)
     key = derive_key(i64(_BLOCK), seed, epoch)
     for i in range(len(batches)):
         number = batches[i] // per_pass
@@ -56,11 +55,11 @@ def identity_batches(
     identities, block_keys = _choose_identities(len(offsets) - 1, p, seed, epoch, batches)
     lanes = len(identities) * k
     cameras = len(camera_starts) > 0
-    slots = np.empty(lanes, np.int64)
-    keys = np.empty(lanes, np.int64)
-    pools = np.empty(lanes, np.int64)
-    anchors = np.empty(len(identities), np.int64)
-    cuts = np.empty((len(identities), 2), np.int64)
+    slots = empty(lanes)
+    keys = empty(lanes)
+    pools = empty(lanes)
+    anchors = empty(len(identities))
+    cuts = empty((len(identities), 2))
     for block in range(len(identities)):
         key = block_keys[block]
         first = offsets[u64(identities[block])]

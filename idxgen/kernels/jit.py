@@ -9,11 +9,18 @@ from typing import Any, NoReturn, TypeVar, cast
 import numba
 
 from .cache import KernelCache, can_cache
+from .compiler import QuickCompiler
 from .linking import by_address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "no_rewrites": True,
+    "pipeline_class": QuickCompiler,
+}
 
 
 def _refuse_to_interpret(*arguments: Any) -> NoReturn:
@@ -31,7 +38,7 @@ def kernel(function: Function) -> Function:
 
 
 def linked(function: Function) -> Function:
-    """A large kernel that many others call. It is compiled once, and they call it by its address."""
+    """A kernel that others call too. It is compiled once, and they call it by its address."""
     dispatcher = kernel(function)
     return dispatcher if numba.config.DISABLE_JIT else by_address(dispatcher)
 

@@ -39,10 +39,9 @@ def derive_key(use: int, seed: int, field: int) -> int:
 @helper
 def below(word: int, bound: int) -> int:
     """An unbiased draw from range(bound), given a random word (Lemire, 2019)."""
-    attempt = 0
-    while u64(low_product(word, bound)) < u64(bound):
-        if u64(low_product(word, bound)) >= u64(-bound) % u64(bound):
-            break
-        word = derive(word, i64(attempt))
-        attempt += 1
+    if u64(low_product(word, bound)) < u64(bound):  # Spares nearly every draw the division.
+        attempt = i64(0)
+        while u64(low_product(word, bound)) < u64(-bound) % u64(bound):
+            word = derive(word, attempt)
+            attempt += 1
     return high_product(word, bound)

@@ -1,12 +1,11 @@
 """An endless stream of laps over range(size). Position 0 stands `offset` places into lap `lap`."""
 
-import numpy as np
-
 from .divide import NARROW, quotient
 from .jit import kernel
 from .keys import derive, derive_key, purpose
+from .memory import empty
 from .permute import permute, permute_lanes
-from .words import Ints, i64
+from .words import Ints, i64, larger
 
 _PURPOSE = purpose("laps")
 
@@ -16,7 +15,7 @@ def ordered_laps(size: int, offset: int, values: Ints) -> None:
     highest = 0
     for i in range(len(values)):
         values[i] += offset
-        highest = max(highest, values[i])
+        highest = larger(highest, values[i])
     if highest >= size:
         for i in range(len(values)):
             values[i] -= quotient(values[i], size, highest < NARROW) * size
@@ -44,12 +43,12 @@ def shuffle_one_lap(size: int, seed: int, lap: int, offset: int, values: Ints) -
 @kernel
 def shuffle_many_laps(size: int, seed: int, lap: int, offset: int, values: Ints) -> None:
     key = derive_key(i64(_PURPOSE), seed, i64(0))
-    keys = np.empty(len(values), np.int64)
-    sizes = np.empty(len(values), np.int64)
+    keys = empty(len(values))
+    sizes = empty(len(values))
     highest = size
     for i in range(len(values)):
         values[i] += offset
-        highest = max(highest, values[i])
+        highest = larger(highest, values[i])
     for i in range(len(values)):
         passed = quotient(values[i], size, highest < NARROW)
         values[i] -= passed * size

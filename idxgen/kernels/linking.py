@@ -1,7 +1,6 @@
 """Calls between kernels by address.
 
-numba copies a callee into each of its callers and optimises it again there. For the large kernels that nearly all
-others call, that would double the time to compile.
+numba copies a callee into each of its callers and optimises it again there. That would double the time to compile.
 """
 
 import inspect
@@ -14,6 +13,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
+from .words import Floats, Ints, Matrix
+
+_TYPES: dict[Any, Any] = {
+    None: types.void,
+    int: types.int64,
+    float: types.float64,
+    Ints: types.int64[::1],
+    Floats: types.float64[::1],
+    Matrix: types.int64[:, ::1],
+}
 _PREFIX = "idxgen_linked_"
 _DEFINERS: dict[bytes, Callable[[], None]] = {}
 
@@ -26,9 +35,10 @@ def define_symbols(machine_code: bytes) -> None:
 
 
 def by_address(dispatcher: Any) -> Any:
-    """A function for Python and kernels alike, from a kernel that takes ints and int64 arrays and returns nothing."""
-    parameters = inspect.signature(dispatcher.py_func).parameters.values()
-    signature = types.void(*(types.int64 if each.annotation is int else types.int64[::1] for each in parameters))
+    """A function for Python and kernels alike. The kernel's annotations are its signature."""
+    declared = inspect.signature(dispatcher.py_func)
+    result = _TYPES[declared.return_annotation]
+    signature = result(*(_TYPES[each.annotation] for each in declared.parameters.values()))
     symbol = f"{_PREFIX}{dispatcher.__name__}_end"  # So that none is the beginning of another.
 
     def define() -> None:
@@ -37,8 +47,8 @@ def by_address(dispatcher: Any) -> Any:
         add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
     @wraps(dispatcher.py_func)
-    def call(*arguments: Any) -> None:
-        dispatcher(*arguments)
+    def call(*arguments: Any) -> Any:
+        return dispatcher(*arguments)
 
     @type_callable(call)  # type: ignore[untyped-decorator]
     def _typed(context: Any) -> Any:
@@ -46,18 +56,18 @@ def by_address(dispatcher: Any) -> Any:
             define()
             return signature
 
-        typer.pysig = inspect.signature(dispatcher.py_func)  # type: ignore[attr-defined]
+        typer.pysig = declared  # type: ignore[attr-defined]
         return typer
 
     @lower_builtin(call, *signature.args)  # type: ignore[untyped-decorator]
     def _lowered(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         convention = context.call_conv
-        kind = convention.get_function_type(types.void, signature.args)
+        kind = convention.get_function_type(result, signature.args)
         callee = cgutils.get_or_insert_function(builder.module, kind, symbol)
-        status, nothing = convention.call_function(builder, callee, types.void, signature.args, arguments)
+        status, value = convention.call_function(builder, callee, result, signature.args, arguments)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
-        return nothing
+        return value
 
     _DEFINERS[symbol.encode()] = define
     return call

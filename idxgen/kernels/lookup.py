@@ -2,41 +2,31 @@
 
 import numpy as np
 
-from .jit import helper, kernel
+from .jit import linked
 from .keys import derive
+from .memory import empty
 from .permute import permute_lanes
 from .words import Ints, bit_length, u64
 
 
-@kernel
+@linked
 def gather(table: Ints, values: Ints) -> None:
     for i in range(len(values)):
         values[i] = table[u64(values[i])]
 
 
-@helper
-def _guide_shift(offsets: Ints) -> int:
-    return max(bit_length(offsets[-1]) - bit_length(len(offsets)) - 1, 0)
-
-
-@kernel
 def build_guide(offsets: Ints) -> Ints:
     """The span at each of a few evenly spaced values per span, so that `locate` takes a step or two."""
-    shift = _guide_shift(offsets)
-    guide = np.empty(((offsets[-1] - 1) >> shift) + 1, np.int64)
-    span = 0
-    for i in range(len(guide)):
-        while offsets[span + 1] <= i << shift:
-            span += 1
-        guide[i] = span
-    return guide
+    shift = max(int(offsets[-1]).bit_length() - len(offsets).bit_length() - 1, 0)
+    firsts = (offsets + ((1 << shift) - 1)) >> shift
+    return np.arange(len(offsets) - 1, dtype=np.int64).repeat(firsts[1:] - firsts[:-1])
 
 
-@kernel
+@linked
 def locate(offsets: Ints, guide: Ints, values: Ints) -> Ints:
     """Return the span that holds each value, and make the value relative to that span's start."""
-    shift = _guide_shift(offsets)
-    spans = np.empty(len(values), np.int64)
+    shift = bit_length(offsets[-1] - 1) - bit_length(len(guide) - 1)
+    spans = empty(len(values))
     for i in range(len(values)):
         spans[i] = guide[u64(values[i] >> shift)]
     for i in range(len(values)):
@@ -48,24 +38,24 @@ def locate(offsets: Ints, guide: Ints, values: Ints) -> Ints:
     return spans
 
 
-@kernel
+@linked
 def sizes_of(offsets: Ints, spans: Ints) -> Ints:
-    sizes = np.empty(len(spans), np.int64)
+    sizes = empty(len(spans))
     for i in range(len(spans)):
         sizes[i] = offsets[u64(spans[i] + 1)] - offsets[u64(spans[i])]
     return sizes
 
 
-@kernel
+@linked
 def shuffle_within(key: int, owners: Ints, sizes: Ints, slots: Ints) -> None:
     """Send each slot through the permutation that `key` gives its owner: a class, round or pool."""
-    keys = np.empty(len(slots), np.int64)
+    keys = empty(len(slots))
     for i in range(len(slots)):
         keys[i] = derive(key, owners[i])
     permute_lanes(slots, keys, sizes)
 
 
-@kernel
+@linked
 def fetch_members(offsets: Ints, members: Ints, classes: Ints, slots: Ints) -> None:
     """Replace each slot of a class with the row that stands there."""
     for i in range(len(slots)):

@@ -5,27 +5,25 @@ is node `leaves + s`. Of the first t positions that reach a node, round(t * left
 left. Each level adds at most 1/2 to a source's error, and any t can be answered directly.
 """
 
-import numpy as np
-
 from .divide import wide_divmod
-from .grouping import counting_sort
-from .jit import kernel
-from .keys import derive, derive_key, purpose
-from .words import Ints, Matrix, count_bits, i64, lowest_bit, shift_right, u64
+from .jit import kernel, linked
+from .keys import derive
+from .memory import empty, zeros
+from .words import Ints, Matrix, count_bits, i64, larger, lowest_bit, shift_right, u64
 
-_PURPOSE = purpose("mixing")
 _RUN_BITS = 6  # A run is 64 positions, so a set of them is one word.
 RUN = 1 << _RUN_BITS
-_TILE = 1024
 
 
-@kernel
+@linked
 def _choose_bits(candidates: Ints, counts: Ints, keys: Ints, chosen: Ints) -> None:
     """For each lane, a uniform subset of `count` of its set bits, by halving the undecided ones at random."""
-    places = np.arange(len(chosen))
     lanes = len(chosen)
+    places = empty(lanes)
+    for i in range(lanes):
+        places[i] = i
     attempt = i64(0)
-    taken = np.zeros(lanes, np.int64)
+    taken = zeros(lanes)
     while lanes:
         for i in range(lanes):  # A lane that is decided stays so.
             half = candidates[i] & derive(keys[i], attempt)
@@ -49,14 +47,14 @@ def _choose_bits(candidates: Ints, counts: Ints, keys: Ints, chosen: Ints) -> No
                 counts[at] = counts[i]
 
 
-@kernel
+@linked
 def _descend(weights: Ints, carries: Ints, run_keys: Ints, wanted: Ints, visits: Matrix, children: Matrix) -> int:
     """Take visits one level down, and return how many there are then.
 
     A visit is a run, a node, how many positions reached that node before the run, and the run's slots that
     do. Only those that hold a wanted slot go on, so a rank pays for its own share.
     """
-    work = np.empty((5, len(visits)), np.int64)
+    work = empty((5, len(visits)))
     befores, candidates, counts, keys, lefts = work[0], work[1], work[2], work[3], work[4]
     for i in range(len(visits)):
         run = u64(visits[i, 0])
@@ -65,7 +63,7 @@ def _descend(weights: Ints, carries: Ints, run_keys: Ints, wanted: Ints, visits:
         slots = visits[i, 3]
         weight, left_weight = weights[u64(node)], weights[u64(2 * node)]
         befores[i], carry = wide_divmod(before, left_weight, carries[u64(node)], weight)
-        counts[i] = wide_divmod(count_bits(slots), left_weight, carry, weight)[0]
+        counts[i], _ = wide_divmod(count_bits(slots), left_weight, carry, weight)
         candidates[i] = slots
         keys[i] = derive(run_keys[run], node)
     _choose_bits(candidates, counts, keys, lefts)
@@ -84,11 +82,15 @@ def _descend(weights: Ints, carries: Ints, run_keys: Ints, wanted: Ints, visits:
 
 
 @kernel
-def _assign_tile(weights: Ints, carries: Ints, length: int, key: int, values: Ints, sources: Ints) -> None:
-    work = np.empty((3, len(values)), np.int64)
+def assign(weights: Ints, carries: Ints, length: int, key: int, values: Ints, sources: Ints) -> None:
+    """Write each position's source, and replace the position with its number within that source.
+
+    `carries` holds the remainder of each node's division at position 0. A source's numbers count from there.
+    """
+    work = empty((3, len(values)))
     run_keys, wanted, starts = work[0], work[1], work[2]
-    visits = np.empty((len(values) + 1, 4), np.int64)
-    children = np.empty((len(values) + 1, 4), np.int64)
+    visits = empty((len(values) + 1, 4))
+    children = empty((len(values) + 1, 4))
     count = end = i64(0)
     while end < len(values):  # Ascending positions of one run share a visit.
         run = values[end] >> _RUN_BITS
@@ -103,7 +105,7 @@ def _assign_tile(weights: Ints, carries: Ints, length: int, key: int, values: In
         visits[count, 0] = count
         visits[count, 1] = 1
         visits[count, 2] = run << _RUN_BITS
-        visits[count, 3] = shift_right(-1, max(((run + 1) << _RUN_BITS) - length, 0))
+        visits[count, 3] = shift_right(-1, larger(((run + 1) << _RUN_BITS) - length, 0))
         count += 1
     leaves = len(weights) // 2
     for _ in range(lowest_bit(leaves)):
@@ -119,28 +121,6 @@ def _assign_tile(weights: Ints, carries: Ints, length: int, key: int, values: In
             sources[place] = visits[i, 1] - leaves
             values[place] = visits[i, 2] + count_bits(slots & earlier)
             pending ^= 1 << lowest_bit(pending)
-
-
-@kernel
-def assign(weights: Ints, carries: Ints, length: int, seed: int, epoch: int, values: Ints, sources: Ints) -> None:
-    """Write each position's source, and replace the position with its number within that source.
-
-    `carries` holds the remainder of each node's division at position 0. A source's numbers count from there.
-    """
-    key = derive_key(i64(_PURPOSE), seed, epoch)
-    for start in range(0, len(values), _TILE):
-        _assign_tile(weights, carries, length, key, values[start : start + _TILE], sources[start:])
-
-
-@kernel
-def sort_by_source(sources: Ints, source_count: int, values: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-    """The places of the values by source, the values in that order, and the sources that occur, with offsets."""
-    places = np.empty(len(values), np.int64)
-    numbers = np.empty(len(values), np.int64)
-    present, offsets = counting_sort(sources, i64(0), source_count, places)
-    for i in range(len(values)):
-        numbers[i] = values[u64(places[i])]
-    return places, numbers, present, offsets
 
 
 @kernel

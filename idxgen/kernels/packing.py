@@ -4,9 +4,8 @@ While lengths fall, a pack that has room for one length has room for all later o
 full for now wait in a heap, and leave it roomiest first for a stack, whose top is then always the best fit.
 """
 
-import numpy as np
-
 from .jit import helper, kernel
+from .memory import empty, zeros
 from .words import Ints, Matrix, f64, i64, u64
 
 _ROOM, _ITEMS, _NEXT = range(3)  # The columns of the table of packs. _NEXT links a stack, or a chain in the heap.
@@ -73,10 +72,10 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
     the items, longest first. With `apart`, a class is placed in one sweep, and its items go to different packs,
     unless the packs that hold one have room for all that is left.
     """
-    packs = np.empty((len(pack_of), 3), np.int64)
-    heap = np.empty((len(pack_of) + 1, 2), np.int64)
+    packs = empty((len(pack_of), 3))
+    heap = empty((len(pack_of) + 1, 2))
     heap[0, 0] = 0
-    placed = offsets[:-1].copy()
+    placed = zeros(len(lengths))
     unplaced_length = 0.0
     for group in range(len(lengths)):
         unplaced_length += f64(lengths[group]) * (offsets[group + 1] - offsets[group])
@@ -110,7 +109,7 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
                     packs[top, _ITEMS] = 0
                     packs[top, _NEXT] = _NONE
                 pack = top
-                pack_of[u64(placed[group] + share - left)] = pack
+                pack_of[u64(offsets[group] + placed[group] + share - left)] = pack
                 unplaced_length -= length
                 room = packs[u64(pack), _ROOM] = packs[u64(pack), _ROOM] - length
                 items = packs[u64(pack), _ITEMS] = packs[u64(pack), _ITEMS] + 1

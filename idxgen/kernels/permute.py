@@ -4,15 +4,13 @@ Sizes above TINY use a Feistel network on a grid of 2^bits columns and just enou
 fall in the grid's spare cells are enciphered again until they are inside. Tiny sizes would need too
 many rounds, so a position is followed through the swaps of an exact Fisher-Yates shuffle instead.
 
-`permute` takes one key and size, `permute_lanes` one of each per position. They agree.
+`permute` takes one key and size, `permute_lanes` one of each per position. They agree, and the first is faster.
 """
-
-import numpy as np
-from numpy.typing import NDArray
 
 from .divide import quotient
 from .jit import helper, linked
-from .words import Ints, b8, bit_length, i64, low_product, lowest_bit, u32, u64
+from .memory import LANES, empty, lane_row
+from .words import Ints, b8, bit_length, i64, larger, low_product, lowest_bit, smaller, u32, u64
 
 TINY = 16
 # Two positions stay related through a round with a chance of about 2^-bits. Rounds are added until
@@ -20,7 +18,6 @@ TINY = 16
 MIXING_BITS = 24
 LEAST_ROUNDS = 3
 
-_TILE = 512  # All working rows of a tile stay in the L1 cache.
 _VECTOR = 16  # Lanes are padded to whole vectors, because a scalar remainder costs more than they do.
 
 
@@ -46,8 +43,8 @@ def _scale(word: int, bound: int) -> int:
 @helper
 def _grid(size: int) -> tuple[int, int, int]:
     """Column bits, rows and rounds for a size."""
-    bits = max(bit_length(size - 1) >> 1, 1)
-    rounds = max(quotient(MIXING_BITS + bits - 1, bits, b8(True)), LEAST_ROUNDS)
+    bits = larger(bit_length(size - 1) >> 1, 1)
+    rounds = larger(quotient(MIXING_BITS + bits - 1, bits, b8(True)), LEAST_ROUNDS)
     return u32(bits), u32(((size - 1) >> bits) + 1), u32(rounds if size > TINY else 0)
 
 
@@ -59,7 +56,7 @@ def _grid(size: int) -> tuple[int, int, int]:
 @helper
 def _step_row(row: int, column: int, number: int, rows: int, key0: int, key1: int) -> int:
     row = u32(row + _scale(_scramble(column, 2 * number, key0, key1), rows))
-    return min(row, u32(row - rows))
+    return smaller(row, u32(row - rows))
 
 
 @helper
@@ -91,15 +88,6 @@ def _padded(count: int) -> int:
 
 
 @helper
-def _working_rows(count: int, width: int) -> NDArray[np.uint32]:
-    """Zeroed rows end to end, on cache lines: numba aligns to 32 bytes, which splits every wide load."""
-    memory = np.empty(count * width + _VECTOR, np.uint32)
-    for i in range(len(memory)):  # np.zeros and reshape would take a quarter of a second to compile.
-        memory[i] = 0
-    return memory[(-i64(memory.ctypes.data) >> 2) & (_VECTOR - 1) :]
-
-
-@helper
 def _note_strays(outside: int, first: int, places: Ints, count: int) -> int:
     """Append the places of the set bits of `outside`, which stands for 64 lanes from `first`."""
     while outside:
@@ -111,23 +99,22 @@ def _note_strays(outside: int, first: int, places: Ints, count: int) -> int:
 
 @linked
 def _encipher(values: Ints, key: int, size: int) -> None:
-    width = _padded(min(len(values), i64(_TILE)))
-    columns = _working_rows(i64(2), width)
-    rows = columns[width:]
+    columns = lane_row()
+    rows = lane_row()
     key0, key1 = _halves(key, size)
     bits, height, rounds = _grid(size)
-    for start in range(0, len(values), _TILE):
-        tile = values[start : start + _TILE]
-        for i in range(len(tile)):
-            columns[i] = tile[i] & ((1 << i64(bits)) - 1)
-            rows[i] = tile[i] >> i64(bits)
+    for start in range(0, len(values), LANES):
+        count = smaller(len(values) - start, LANES)
+        for i in range(count):
+            columns[i] = values[u64(start + i)] & ((1 << i64(bits)) - 1)
+            rows[i] = values[u64(start + i)] >> i64(bits)
         for number in range(i64(rounds)):
-            for i in range(_padded(len(tile))):
+            for i in range(_padded(count)):
                 rows[i] = _step_row(rows[i], columns[i], number, height, key0, key1)
-            for i in range(_padded(len(tile))):
+            for i in range(_padded(count)):
                 columns[i] = _step_column(columns[i], rows[i], number, u32(32 - bits), key0, key1)
-        for i in range(len(tile)):
-            tile[i] = (i64(rows[i]) << i64(bits)) | i64(columns[i])
+        for i in range(count):
+            values[u64(start + i)] = (i64(rows[i]) << i64(bits)) | i64(columns[i])
 
 
 @linked
@@ -140,15 +127,14 @@ def permute(values: Ints, key: int, size: int) -> None:
                 values[i] = _swap(u32(values[i]), top, key0, key1)
         return
     _encipher(values, key, size)
-    places = np.empty(len(values), np.int64)
+    places = empty(len(values))
     count = i64(0)
     for first in range(0, len(values), 64):
-        block = values[first : first + 64]
         outside = i64(0)
-        for i in range(len(block)):
-            outside |= i64(block[i] >= size) << i
+        for i in range(smaller(len(values) - first, 64)):
+            outside |= i64(values[u64(first + i)] >= size) << i
         count = _note_strays(outside, first, places, count)
-    strays = np.empty(count, np.int64)
+    strays = empty(count)
     while count:
         for i in range(count):
             strays[i] = values[u64(places[i])]
@@ -163,34 +149,32 @@ def permute(values: Ints, key: int, size: int) -> None:
 
 @linked
 def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
-    width = _padded(min(len(values), i64(_TILE)))
-    columns = _working_rows(i64(8), width)
-    rows = columns[width:]
-    key0 = rows[width:]
-    key1 = key0[width:]
-    spare_bits = key1[width:]
-    height = spare_bits[width:]
-    rounds = height[width:]
-    swaps = rounds[width:]
-    for start in range(0, len(values), _TILE):
-        tile = values[start : start + _TILE]
-        tile_keys = keys[start:]
-        tile_sizes = sizes[start:]
+    columns = lane_row()
+    rows = lane_row()
+    key0 = lane_row()
+    key1 = lane_row()
+    spare_bits = lane_row()
+    height = lane_row()
+    rounds = lane_row()
+    swaps = lane_row()
+    for start in range(0, len(values), LANES):
+        count = smaller(len(values) - start, LANES)
         most_rounds = most_swaps = u32(0)
-        for i in range(len(tile)):
-            bits, height[i], rounds[i] = _grid(tile_sizes[i])
-            spare_bits[i] = 32 - bits if tile_sizes[i] > TINY else 32  # A tiny domain is a single column.
-            swaps[i] = tile_sizes[i] if tile_sizes[i] <= TINY else 0
-        for i in range(len(tile)):
-            most_rounds = max(most_rounds, rounds[i])
-            most_swaps = max(most_swaps, swaps[i])
-        for i in range(len(tile)):
-            key0[i], key1[i] = _halves(tile_keys[i], tile_sizes[i])
-        for i in range(len(tile)):
+        for i in range(count):
+            size = sizes[u64(start + i)]
+            bits, height[i], rounds[i] = _grid(size)
+            spare_bits[i] = 32 - bits if size > TINY else 32  # A tiny domain is a single column.
+            swaps[i] = size if size <= TINY else 0
+        for i in range(count):
+            key0[i], key1[i] = _halves(keys[u64(start + i)], sizes[u64(start + i)])
+        for i in range(count):
+            most_rounds = larger(most_rounds, rounds[i])
+            most_swaps = larger(most_swaps, swaps[i])
+        for i in range(count):
             shift = 32 - i64(spare_bits[i])
-            columns[i] = tile[i] & ((1 << shift) - 1)
-            rows[i] = tile[i] >> shift
-        lanes = _padded(len(tile))
+            columns[i] = values[u64(start + i)] & ((1 << shift) - 1)
+            rows[i] = values[u64(start + i)] >> shift
+        lanes = _padded(count)
         for number in range(i64(most_rounds)):
             for i in range(lanes):
                 bound = u32(height[i] & _where(u32(number) < rounds[i]))
@@ -202,26 +186,24 @@ def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
             for i in range(lanes):
                 row = _swap(rows[i], top, key0[i], key1[i])
                 rows[i] ^= u32((row ^ rows[i]) & _where(u32(top) < swaps[i]))
-        for i in range(len(tile)):
-            tile[i] = (i64(rows[i]) << (32 - i64(spare_bits[i]))) | i64(columns[i])
+        for i in range(count):
+            values[u64(start + i)] = (i64(rows[i]) << (32 - i64(spare_bits[i]))) | i64(columns[i])
 
 
 @linked
 def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     """Replace each value with its image under its own key and size."""
     _encipher_lanes(values, keys, sizes)
-    places = np.empty(len(values), np.int64)
+    places = empty(len(values))
     count = i64(0)
     for first in range(0, len(values), 64):
-        block = values[first : first + 64]
-        block_sizes = sizes[first:]
         outside = i64(0)
-        for i in range(len(block)):
-            outside |= i64(block[i] >= block_sizes[i]) << i
+        for i in range(smaller(len(values) - first, 64)):
+            outside |= i64(values[u64(first + i)] >= sizes[u64(first + i)]) << i
         count = _note_strays(outside, first, places, count)
-    strays = np.empty(count, np.int64)
-    stray_keys = np.empty(count, np.int64)
-    stray_sizes = np.empty(count, np.int64)
+    strays = empty(count)
+    stray_keys = empty(count)
+    stray_sizes = empty(count)
     while count:
         for i in range(count):
             place = u64(places[i])

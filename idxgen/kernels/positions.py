@@ -1,9 +1,8 @@
 """Arithmetic on the positions of an epoch."""
 
-import numpy as np
-
 from .divide import NARROW, quotient
 from .jit import kernel
+from .memory import empty
 from .words import Ints, u64
 
 
@@ -42,7 +41,7 @@ def alternate_parts(run: int, parts: int, part_length: int, values: Ints) -> Non
 @kernel
 def spread_runs(numbers: Ints, run: int) -> Ints:
     """The positions of the runs with these numbers, where each run has `run` positions."""
-    positions = np.empty(len(numbers) * run, np.int64)
+    positions = empty(len(numbers) * run)
     for i in range(len(numbers)):
         for slot in range(run):
             positions[u64(i * run + slot)] = numbers[i] * run + slot

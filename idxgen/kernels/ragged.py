@@ -1,21 +1,20 @@
 """Batches of unequal sizes, laid end to end."""
 
-import numpy as np
-
 from .jit import kernel
+from .memory import zeros
 from .words import Ints, u64
 
 
 @kernel
 def spell_out(starts: Ints, ends: Ints, numbers: Ints) -> tuple[Ints, Ints]:
     """range(starts[n], ends[n]) for each of the numbers, which are overwritten, and the offsets of those ranges."""
-    offsets = np.zeros(len(numbers) + 1, np.int64)
+    offsets = zeros(len(numbers) + 1)
     for i in range(len(numbers)):
         batch = u64(numbers[i])
         offsets[i + 1] = offsets[i] + ends[batch] - starts[batch]
         numbers[i] = starts[batch] - offsets[i]
     # Jumps and their running sum, because a loop over each short range would mispredict its end.
-    places = np.zeros(offsets[-1], np.int64)
+    places = zeros(offsets[-1])
     shift = 0
     for i in range(len(numbers)):
         places[u64(offsets[i])] = numbers[i] - shift

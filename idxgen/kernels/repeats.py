@@ -1,13 +1,12 @@
 """Oversampling by a factor per item."""
 
-import numpy as np
-
 from .divide import NARROW, quotient
 from .jit import kernel
 from .keys import derive_key, purpose
 from .lookup import fetch_members, locate, shuffle_within, sizes_of
+from .memory import empty, zeros
 from .permute import permute
-from .words import Ints, i64, u64
+from .words import Ints, i64, larger, smaller, u64
 
 _ORDER = purpose("repeats order")
 _PHASE = purpose("repeats phase")
@@ -17,17 +16,17 @@ _EXTRAS = purpose("repeats extras")
 @kernel
 def rarest_label_counts(row_offsets: Ints, labels: Ints, classes: int, rarest: Ints) -> None:
     """For each row, how many rows carry its rarest label; 0 without labels. Repeats in a row count once."""
-    counts = np.zeros(classes, np.int64)
-    last_rows = np.full(classes, -1)
+    counts = zeros(classes)
+    seen_until = zeros(classes)  # One past the last row that carried each label.
     for row in range(len(rarest)):
         for entry in range(row_offsets[row], row_offsets[row + 1]):
             label = u64(labels[u64(entry)])
-            counts[label] += last_rows[label] != row
-            last_rows[label] = row
+            counts[label] += seen_until[label] <= row
+            seen_until[label] = row + 1
     for row in range(len(rarest)):
         least = len(rarest)
         for entry in range(row_offsets[row], row_offsets[row + 1]):
-            least = min(least, counts[u64(labels[u64(entry)])])
+            least = smaller(least, counts[u64(labels[u64(entry)])])
         rarest[row] = least if row_offsets[row + 1] > row_offsets[row] else 0
 
 
@@ -44,12 +43,12 @@ def repeat_items(
     size = len(members)
     permute(values, derive_key(i64(_ORDER), seed, epoch), size + (line[-1] >> unit_bits))
     phase = derive_key(i64(_PHASE), seed, epoch) & ((1 << unit_bits) - 1)
-    places = np.empty(len(values), np.int64)
-    points = np.empty(len(values), np.int64)
+    places = empty(len(values))
+    points = empty(len(values))
     count = 0
     for i in range(len(values)):
         places[u64(count)] = i
-        points[u64(count)] = (max(values[i] - size, 0) << unit_bits) + phase
+        points[u64(count)] = (larger(values[i] - size, 0) << unit_bits) + phase
         count += values[i] >= size
     slots = points[:count]
     groups = locate(line, guide, slots)

@@ -1,11 +1,10 @@
 """Position p holds row p // L of the class in slot p % L."""
 
-import numpy as np
-
 from .divide import NARROW, quotient
 from .jit import kernel
 from .keys import derive_key, purpose
 from .lookup import fetch_members, shuffle_within, sizes_of
+from .memory import empty
 from .words import Ints, i64, u64
 
 _PURPOSE = purpose("round robin")
@@ -15,7 +14,7 @@ _PURPOSE = purpose("round robin")
 def interleave_classes(
     offsets: Ints, members: Ints, chosen: Ints, shuffle: bool, seed: int, epoch: int, values: Ints
 ) -> None:
-    classes = np.empty(len(values), np.int64)
+    classes = empty(len(values))
     for i in range(len(values)):
         row = quotient(values[i], len(chosen), len(members) < NARROW)
         values[i], classes[i] = row, values[i] - row * len(chosen)

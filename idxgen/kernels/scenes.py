@@ -6,13 +6,12 @@ segment_totals[g] frames lie in the segments before it. Category c is
 category_members[category_offsets[c]:category_offsets[c + 1]]. Empty arrays switch a feature off.
 """
 
-import numpy as np
-
-from .jit import helper, kernel
+from .jit import helper, kernel, linked
 from .keys import below, derive, derive_key, purpose
 from .lookup import gather
+from .memory import empty, zeros
 from .permute import permute_lanes
-from .words import Ints, Matrix, bit_length, i64, low_product, u64
+from .words import Ints, Matrix, bit_length, i64, larger, low_product, smaller, u64
 
 _PURPOSE = purpose("scenes")
 
@@ -46,15 +45,14 @@ def _deal(notes: Matrix, stamp: int, deck: int, word: int, top: int, end: int) -
     return card
 
 
-@kernel
+@linked
 def _by_category(
     category_offsets: Ints, category_members: Ints, notes: Matrix, stamp: int, key: int, wanted: int, chosen: Ints
 ) -> int:
     """Fill `chosen` with the sequences of `wanted` category draws, and return how many they are."""
     categories = len(category_offsets) - 1
-    drawn = 0
-    count = 0
-    tally = np.zeros((min(wanted, categories), 2), np.int64)  # In order of first draw: category, draws.
+    drawn = count = i64(0)
+    tally = zeros((smaller(wanted, categories), 2))  # In order of first draw: category, draws.
     for draw in range(wanted):
         word = derive(key, 2 * draw)
         if wanted <= categories:
@@ -68,7 +66,7 @@ def _by_category(
         tally[turn, 1] += 1
     for turn in range(drawn):
         first, end = category_offsets[tally[turn, 0]], category_offsets[tally[turn, 0] + 1]
-        for top in range(first, min(first + tally[turn, 1], end)):
+        for top in range(first, smaller(first + tally[turn, 1], end)):
             card = _deal(notes, stamp, i64(_MEMBER_DECK), derive(key, 2 * count + 1), top, end)
             chosen[count] = category_members[card]
             count += 1
@@ -78,7 +76,7 @@ def _by_category(
 @helper
 def _window(segment_starts: Ints, segment_totals: Ints, first: int, end: int, k: int, word: int) -> tuple[int, int]:
     """The start and length of a window around a uniform pivot in segments first..end-1."""
-    k = min(k, segment_totals[first + 1] - segment_totals[first])  # If none has k frames, the longest stay.
+    k = smaller(k, segment_totals[first + 1] - segment_totals[first])  # If none has k frames, the longest stay.
     kept = first + 1
     while kept < end:
         middle = (kept + end) >> 1
@@ -94,7 +92,7 @@ def _window(segment_starts: Ints, segment_totals: Ints, first: int, end: int, k:
         else:
             kept = middle
     last_start = segment_totals[first + 1] - segment_totals[first] - k
-    return segment_starts[first] + max(0, min(pivot - segment_totals[first] - k // 2, last_start)), k
+    return segment_starts[first] + larger(0, smaller(pivot - segment_totals[first] - k // 2, last_start)), k
 
 
 @kernel
@@ -116,14 +114,14 @@ def scene_batches(
     """The batches end to end, and their offsets."""
     sequences = len(offsets) - 1
     consecutive = len(segment_starts) > 0
-    lanes = len(batches) * min(batch_size, len(members))
-    slots = np.empty(lanes, np.int64)
-    firsts = np.empty(lanes, np.int64)
-    keys = np.empty(lanes, np.int64)
-    sizes = np.empty(lanes, np.int64)
-    chosen = np.empty(min(batch_size, sequences), np.int64)
-    notes = np.zeros((16 << bit_length(len(chosen) - 1), 3), np.int64)  # At most 9 notes per sequence.
-    batch_offsets = np.zeros(len(batches) + 1, np.int64)
+    lanes = len(batches) * smaller(batch_size, len(members))
+    slots = empty(lanes)
+    firsts = empty(lanes)
+    keys = empty(lanes)
+    sizes = empty(lanes)
+    chosen = empty(smaller(batch_size, sequences))
+    notes = zeros((16 << bit_length(len(chosen) - 1), 3))  # At most 9 notes per sequence.
+    batch_offsets = zeros(len(batches) + 1)
     epoch_key = derive_key(i64(_PURPOSE), seed, epoch)
     filled = 0
     for batch in range(len(batches)):
@@ -135,13 +133,13 @@ def scene_batches(
         sequence_key = derive(key, i64(2))
         frame_key = derive(key, i64(3))
         wanted = (batch_size + k - 1) // k
-        listed = 0
+        listed = i64(0)
         if len(category_members):
             wanted = listed = _by_category(
                 category_offsets, category_members, notes, stamp, category_key, wanted, chosen
             )
-        taken = dealt = 0
-        while filled < full and taken < (sequences if refill else min(wanted, sequences)):
+        taken = dealt = i64(0)
+        while filled < full and taken < (sequences if refill else smaller(wanted, sequences)):
             if taken < listed:
                 sequence = chosen[taken]
             else:
@@ -160,7 +158,7 @@ def scene_batches(
             else:
                 first = offsets[sequence]
                 size = offsets[sequence + 1] - offsets[sequence]
-            for slot in range(min(k, size, full - filled)):
+            for slot in range(smaller(smaller(k, size), full - filled)):
                 lane = u64(filled)
                 slots[lane] = slot
                 firsts[lane] = first

@@ -6,7 +6,7 @@ skips numba's check for negative indices.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Ints: TypeAlias = NDArray[np.int64]
-Matrix: TypeAlias = NDArray[np.int64]  # Two-dimensional.
+Matrix: TypeAlias = Annotated[Ints, "two axes"]
 Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
 
@@ -47,6 +47,22 @@ def _emit_high_product(builder: Any, a: Any, b: Any) -> Any:
 def _emit_bit_length(builder: Any, word: Any) -> Any:
     return builder.sub(word.type(64), builder.ctlz(word, ir.IntType(1)(0)))
 
+
+def _choice(comparison: str) -> Callable[[Any, Any], Any]:
+    def lower(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        compare = builder.icmp_signed if signature.return_type.signed else builder.icmp_unsigned
+        return builder.select(compare(comparison, *operands), *operands)
+
+    def typed(context: Any, a: Any, b: Any) -> Any:
+        kind = context.unify_pairs(types.unliteral(a), types.unliteral(b))
+        return kind(kind, kind), lower
+
+    return intrinsic(typed)
+
+
+# For integers. numba would compile `min` and `max` first, once for every kind of call.
+smaller = _choice("<")
+larger = _choice(">")
 
 _UNARY = types.int64(types.int64)
 _BINARY = types.int64(types.int64, types.int64)

@@ -1,61 +1,122 @@
-"""Plans that set how often each class appears, and use a class's items evenly across epochs."""
+"""Plans that set how often each class appears, and use a class's items evenly across epochs.
 
-from functools import partial
+Each class has one order per seed, and every epoch takes the next window of it, wrapping around.
+"""
+
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
 from ..arithmetic import offsets_of
-from ..core.description import Description
+from ..core.description import CHUNK, Description
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
 from ..inputs.arguments import MAX_LENGTH, epoch_length, flag, integer, number
 from ..inputs.groups import Groups, as_groups
 from ..inputs.items import sample_count
-from ..kernels.classes import balanced_rounds, class_quotas
+from ..kernels.classes import split_laps, split_rounds, turn_windows, turn_windows_far
+from ..kernels.divide import NARROW
 from ..kernels.floats import raise_to
-from ..kernels.lookup import build_guide
+from ..kernels.keys import derive_key, purpose
+from ..kernels.lookup import build_guide, fetch_members, locate, shuffle_within, sizes_of
+from ..kernels.permute import permute, permute_lanes
 from ..kernels.words import Floats, Ints
 
 PerClass = int | Literal["min", "median", "mean", "max"]
+
+_CLASS_ORDER = purpose("classes class order")
+_ROUND = purpose("classes round")
+_LAP = purpose("classes lap")
+_QUOTA = purpose("classes quota")
 
 MAX_POWER = 8
 _TIE_BITS = 30  # Remainders that agree this far are tied; they differ only by the rounding of a power.
 
 
+def _describe(name: str, length: int, groups: Groups, shuffle: bool) -> Description:
+    chunk = 4 * CHUNK  # A read takes several calls.
+    return Description(name, length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle, chunk=chunk)
+
+
+def _open_windows(seed: int, turns: int, widest: int) -> Callable[[Ints, Ints, Ints, Ints], None]:
+    """A function from slots of each class's window to slots of the class. No class or window exceeds `widest`."""
+    turn = turn_windows if (turns + 1) * widest < NARROW else turn_windows_far
+    key = derive_key(_CLASS_ORDER, seed, 0)
+
+    def cover(classes: Ints, sizes: Ints, widths: Ints, slots: Ints) -> None:
+        turn(turns, sizes, widths, slots)
+        shuffle_within(key, classes, sizes, slots)
+
+    return cover
+
+
 class _Balanced(FlatPlan):
+    """Rounds that visit each class once. A class runs whole laps, then a window of what is left over."""
+
     def __init__(self, groups: Groups, rounds: int, shuffle: bool) -> None:
         length = epoch_length(rounds * groups.class_count)
-        super().__init__(Description("balanced", length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle))
+        super().__init__(_describe("balanced", length, groups, shuffle))
         self._groups = groups
         self._rounds = rounds
+        self._largest = int(groups.sizes.max())
         self._shuffle = shuffle
 
     def identity(self) -> Identity:
         return "balanced", self._groups, self._rounds, self._shuffle
 
     def open(self, seed: int, epoch: int) -> FlatReader:
-        return partial(balanced_rounds, *self._groups.tables(), self._rounds, self._shuffle, seed, epoch)
+        offsets, members = self._groups.tables()
+        count = self._groups.class_count
+        narrow = max(len(self), self._largest) < NARROW
+        round_key = derive_key(_ROUND, seed, epoch)
+        lap_key = derive_key(_LAP, seed, epoch)
+        cover = _open_windows(seed, epoch, self._largest)
+
+        def read(values: Ints) -> None:
+            classes, counts = split_rounds(count, narrow, values)
+            if self._shuffle:
+                shuffle_within(round_key, values, counts, classes)
+            sizes = sizes_of(offsets, classes)
+            keys, widths = split_laps(count, self._rounds, narrow, lap_key, classes, sizes, values)
+            if self._shuffle:
+                permute_lanes(values, keys, widths)
+                cover(classes, sizes, widths, values)
+            fetch_members(offsets, members, classes, values)
+
+        return read
 
 
 class _Quotas(FlatPlan):
+    """Each class fills a stretch of the epoch, before that is shuffled."""
+
     def __init__(self, name: str, groups: Groups, quotas: Ints, shuffle: bool, rotate: bool) -> None:
         self._groups = groups
         self._quota_offsets = offsets_of(quotas)
         self._guide = build_guide(self._quota_offsets)
+        self._widest = int(max(quotas.max(), groups.sizes.max()))
         self._shuffle = shuffle
         self._rotate = rotate and shuffle
-        length = int(self._quota_offsets[-1])
-        super().__init__(Description(name, length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle))
+        super().__init__(_describe(name, int(self._quota_offsets[-1]), groups, shuffle))
 
     def identity(self) -> Identity:
         return "quotas", self._groups, self._quota_offsets, self._shuffle, self._rotate
 
     def open(self, seed: int, epoch: int) -> FlatReader:
-        turns = epoch if self._rotate else 0
-        tables = *self._groups.tables(), self._quota_offsets, self._guide
-        return partial(class_quotas, *tables, self._shuffle, seed, epoch, turns)
+        offsets, members = self._groups.tables()
+        key = derive_key(_QUOTA, seed, epoch)
+        cover = _open_windows(seed, epoch if self._rotate else 0, self._widest)
+
+        def read(values: Ints) -> None:
+            if self._shuffle:
+                permute(values, key, len(self))
+            classes = locate(self._quota_offsets, self._guide, values)
+            if self._shuffle:
+                cover(classes, sizes_of(offsets, classes), sizes_of(self._quota_offsets, classes), values)
+            fetch_members(offsets, members, classes, values)
+
+        return read
 
 
 def _count_per_class(per_class: Any, groups: Groups) -> int:
@@ -131,9 +192,7 @@ def capped(
 def size_powers(groups: Groups, power: float) -> tuple[Floats, Groups]:
     """size ** power for each distinct class size, and the classes grouped by their size."""
     by_size = Groups(groups.sizes)
-    powers = by_size.classes.astype(np.float64)
-    raise_to(float(power), powers)
-    return powers, by_size
+    return raise_to(float(power), by_size.classes.astype(np.float64)), by_size
 
 
 def _largest_remainder(groups: Groups, power: float, length: int) -> Ints:

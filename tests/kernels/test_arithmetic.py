@@ -47,9 +47,7 @@ def test_logarithm(x):
 
 @given(st.integers(1, 10**12), st.floats(-9, 8))
 def test_power(base, power):
-    values = np.array([base], float)
-    raise_to(power, values)
-    assert math.isclose(values[0], base**power, rel_tol=1e-13)
+    assert math.isclose(raise_to(power, np.array([base], float))[0], base**power, rel_tol=1e-13)
 
 
 def test_bounded_draws_are_unbiased_where_a_bare_multiply_is_not():
