@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 from ..core.description import CHUNK, Description
 from ..core.layout import Layout
 from ..core.plan import BatchPlan
-from ..core.shard import BatchReader
-from ..core.stream import batch_stream
 from ..inputs.arguments import MAX_WORLD_SIZE, integer
 
 
@@ -35,15 +33,8 @@ class BatchRule(BatchPlan):
         self._ranks = cost.ranks if cost else 1
         self._all_full = all_full
 
-    def open_stream(self, seed: int, start: int) -> BatchReader:
-        """Each epoch is rotated by a few batches, so that its groups start at multiples of `ranks` in the stream."""
-
-        def open_rotated(epoch: int) -> BatchReader:
-            read = self.open(seed, epoch)
-            shift = epoch * len(self) % self._ranks
-            return lambda numbers: read((numbers + shift) % len(self))
-
-        return batch_stream(open_rotated, len(self), start)
+    def group_size(self, epoch: int) -> int:
+        return self._ranks
 
     def count_indices(self, layout: Layout) -> int | None:
         return super().count_indices(layout) if self._all_full or not layout.units else None

@@ -43,6 +43,9 @@ class MappedIndices(Plan):
     def supplies(self) -> Iterator[Supply]:
         yield Supply(self._inner, Fraction(len(self)), self._to_row)
 
+    def group_size(self, epoch: int) -> int:
+        return self._inner.group_size(epoch)
+
     def check_resume(self, position: int, world_size: int) -> None:
         self._inner.check_resume(position, world_size)
 

@@ -53,6 +53,10 @@ class _Schedule(Plan):
     def switches(self) -> bool:
         return self._first_use(len(self._plans)) > 0 or self._plans[0].switches
 
+    def group_size(self, epoch: int) -> int:
+        first_use = self._first_use(epoch)
+        return self._plans[first_use].group_size(epoch - first_use)
+
     def check_resume(self, position: int, world_size: int) -> None:
         for plan in dict.fromkeys(self._plans):
             plan.check_resume(position, world_size)

@@ -100,6 +100,10 @@ class Plan(Identified):
         """Whether a schedule in this plan goes from one stage to another."""
         return any(part.switches for part in self._description.parts)
 
+    def group_size(self, epoch: int) -> int:
+        """How many consecutive batches of an epoch cost about the same, and so belong in one step."""
+        return 1
+
     def check_resume(self, position: int, world_size: int) -> None:
         """Warn or raise if going on from this position on so many ranks would break a promise of the plan."""
 
@@ -285,7 +289,14 @@ class BatchPlan(Plan):
     def open(self, seed: int, epoch: int) -> BatchReader: ...
 
     def open_stream(self, seed: int, start: int) -> BatchReader:
-        return batch_stream(partial(self.open, seed), len(self), start)
+        """Each epoch is rotated by a few batches, so that its groups start at multiples of their size in the stream."""
+
+        def open_rotated(epoch: int) -> BatchReader:
+            read = self.open(seed, epoch)
+            shift = epoch * len(self) % self.group_size(epoch)
+            return (lambda numbers: read((numbers + shift) % len(self))) if shift else read
+
+        return batch_stream(open_rotated, len(self), start)
 
     def open_shard(self, layout: Layout, seed: int, epoch: int) -> Shard[Any]:
         size = max(self._description.batch_size, 1)

@@ -44,6 +44,14 @@ def test_groups_stay_aligned_across_the_epochs_of_a_mixture_s_part(source):
     assert (np.bincount(alone.indices(seed=0, epoch=0)) == 8).all()
 
 
+@pytest.mark.parametrize("mapped", [False, True])
+def test_groups_stay_aligned_across_the_stages_of_a_mixture_s_part(mapped):
+    stages = [ig.bucketed(CHAT[:8003], batch_size=2, ranks=ranks) for ranks in (1, 8, 16)]
+    part = ig.schedule([stage.over(np.arange(8003)) if mapped else stage for stage in stages])
+    plan = ig.mix([part], ranks=8, num_samples=8 * 1000, concatenated=False, check=False)
+    assert len(part) % 8 and step_efficiency(plan, CHAT, 8, padded, epoch=1) >= 0.98
+
+
 def test_step_efficiency_on_librispeech(real_data):
     lengths = real_data("librispeech_train100_lengths")["num_samples"].astype(np.int64)
     plan = ig.bucketed(lengths, max_tokens=200 * 16_000, ranks=8)
