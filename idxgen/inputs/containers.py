@@ -165,12 +165,20 @@ def _nested(name: str, found: str, rows: Any) -> NestedRowsError:
     )
 
 
+def _pack_integers(elements: list[Any]) -> Column:
+    with suppress(OverflowError):  # Unsigned words are converted twice as fast.
+        integers = np.frombuffer(PackedArray("Q", elements), np.int64)
+        if integers.min() >= 0:
+            return integers
+    return np.frombuffer(PackedArray("q", elements), np.int64)
+
+
 def _plain_integers(elements: list[Any]) -> Column | None:
     """The usual list, without a look at every type. Of all that converts, only a bool would be misread."""
     if not elements or type(elements[0]) is not int:
         return None
     try:
-        integers = np.frombuffer(PackedArray("q", elements), np.int64)
+        integers = _pack_integers(elements)
     except (TypeError, OverflowError):
         return None
     suspects = np.flatnonzero(integers >> 1 == 0)

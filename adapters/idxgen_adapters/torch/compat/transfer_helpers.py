@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -56,25 +57,43 @@ def concatenate(tensors: Sequence[Any]) -> Any:
     first = tensors[0]
     if isinstance(first, torch.Tensor):
         return torch.cat(tuple(tensors))  # It names any batch that is no tensor.
-    kind = next((kind for kind in (list | tuple, np.ndarray, Mapping) if isinstance(first, kind)), None)
-    if kind is None:
-        raise TypeError(f"concatenate joins tensors, arrays, lists, tuples and mappings, got {first!r:.80}")
-    for other in set(map(type, tensors)):
-        if not issubclass(other, kind):
-            raise TypeError(f"batches must have one structure, got {type(first)} and {other}")
-    if kind is np.ndarray:
+    if isinstance(first, (list, tuple)):
+        return _rebuild(first, _join_sequences(tensors))
+    if isinstance(first, np.ndarray):
+        _check_kind(tensors, np.ndarray)
         return np.concatenate(tensors)
-    if kind is not Mapping and all(isinstance(item, str | bytes) for batch in tensors for item in batch):
-        return _rebuild(first, [item for batch in tensors for item in batch])
-    if len(sizes := set(map(len, tensors))) > 1:
+    if isinstance(first, (dict, Mapping)):
+        return _rebuild(first, _join_mappings(tensors))
+    raise TypeError(f"concatenate joins tensors, arrays, lists, tuples and mappings, got {first!r:.80}")
+
+
+def _check_kind(batches: Sequence[Any], *kinds: type) -> None:
+    for other in set(map(type, batches)):
+        if not issubclass(other, kinds):
+            raise TypeError(f"batches must have one structure, got {type(batches[0])} and {other}")
+
+
+def _check_fields(batches: Sequence[Any]) -> None:
+    if len(sizes := set(map(len, batches))) > 1:
         raise ValueError(f"batches must have one structure, but they have {sorted(sizes)} fields")
-    if kind is not Mapping:
-        return _rebuild(first, [concatenate(column) for column in zip(*tensors, strict=True)])
+
+
+def _join_sequences(batches: Sequence[Any]) -> list[Any]:
+    _check_kind(batches, list, tuple)
+    if all(isinstance(item, (str, bytes)) for batch in batches for item in batch):
+        return list(chain.from_iterable(batches))
+    _check_fields(batches)
+    return list(map(concatenate, zip(*batches, strict=True)))
+
+
+def _join_mappings(batches: Sequence[Any]) -> list[Any]:
+    _check_kind(batches, dict, Mapping)
+    _check_fields(batches)
     try:
-        columns = [[batch[key] for batch in tensors] for key in first]
+        columns = [[batch[key] for batch in batches] for key in batches[0]]
     except KeyError as error:
         raise ValueError(f"batches must have one structure, but one lacks the field {error}") from None
-    return _rebuild(first, list(map(concatenate, columns)))
+    return list(map(concatenate, columns))
 
 
 class ForeverDataIterator(Endless):
