@@ -4,18 +4,36 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..core.layout import Tail
-from ..core.plan import check_plan
+from ..core.plan import Plan, check_plan
 from ..core.shard import Shard
 from ..core.stream import batch_sizes
 from ..inputs.columns import is_column
 from ..kernels.words import Ints
 from ..own_orders.reading import listed
 from ..running.layers import feed_of
+
+# Nothing in the results shows how they were dealt, so this is the only way to notice the wrong plan.
+_BATCH_SIZES: WeakKeyDictionary[Plan, int] = WeakKeyDictionary()
+
+
+def note_batch_size(flat: Plan, size: int) -> None:
+    """Say that a loader was given this flat plan, but reads `flat.batch(size)`."""
+    _BATCH_SIZES[flat] = size
+
+
+def _check_dealing(plan: Plan, world_size: int) -> None:
+    size = _BATCH_SIZES.get(plan, 1)
+    if size > 1 and world_size > 1:
+        raise ValueError(
+            f"a Loader reads {plan!r} in batches of {size}, which ranks share otherwise than single indices. Pass the "
+            f"loader or sampler that gave these results, or plan.batch({size}); for single indices, plan.batch(1)"
+        )
 
 
 def _indices_and_positions(shard: Shard[Any]) -> tuple[Ints, Ints]:
@@ -80,12 +98,13 @@ def in_dataset_order(
     >>> in_dataset_order(sequential(5), [["a", "c", "e"], ["b", "d", "a"]], tail="pad").tolist()
     ['a', 'b', 'c', 'd', 'e']
     """
-    if (feed := feed_of(plan)) is not None:
+    by_rank = _by_rank(results)
+    if (feed := feed_of(plan)) is None:
+        _check_dealing(check_plan(plan), len(by_rank))
+    else:
         if (latest := feed.cursor.latest) is None:
             raise ValueError(f"{plan!r} has not been read yet; pass the loader or sampler that gave these results")
         plan, seed, epoch, tail = latest.plan, latest.start.seed, latest.stream_epoch, tail or feed.tail
-    check_plan(plan)
-    by_rank = _by_rank(results)
     keys = []
     for rank, result in enumerate(by_rank):
         shard = plan.shard(seed=seed, epoch=epoch, rank=rank, world_size=len(by_rank), tail=tail)

@@ -180,6 +180,17 @@ def test_a_loader_puts_results_in_dataset_order():
     assert ig.in_dataset_order(loaders[1], list(map(joined, loaders))).tolist() == list(range(40))
 
 
+def test_a_flat_plan_that_a_loader_cuts_is_not_taken_for_single_indices():
+    flat = ig.sequential(40)
+    singly = [flat.indices(rank=rank, world_size=2) for rank in range(2)]
+    results = [joined(Loader(range(40), flat, 5, rank=rank, world_size=2)) for rank in range(2)]
+    with pytest.raises(ValueError, match=r"plan.batch\(5\).*plan.batch\(1\)"):
+        ig.in_dataset_order(flat, results)
+    assert ig.in_dataset_order(flat.batch(5), results).tolist() == list(range(40))
+    assert ig.in_dataset_order(flat.batch(1), singly).tolist() == list(range(40))
+    assert ig.in_dataset_order(flat, [range(40)]).tolist() == list(range(40))
+
+
 def test_a_copy_has_a_state_of_its_own():
     loader = Loader(range(40), PLAN, seed=0)
     twin = copy.copy(loader)
