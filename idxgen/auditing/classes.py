@@ -11,8 +11,8 @@ from ..batching.sources import joined_sources
 from ..core.plan import Plan
 from ..inputs.containers import Column, in_memory
 from ..inputs.groups import Groups, as_groups
-from ..inputs.label_sets import read_multi_hot
 from ..inputs.libraries import unpack
+from ..inputs.multi_hot import read_multi_hot
 from ..kernels.words import ABSENT, Floats, Ints
 
 

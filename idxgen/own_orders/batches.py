@@ -12,10 +12,11 @@ from ..core.shard import Batches, BatchReader
 from ..core.stream import take_batches
 from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
+from ..inputs.rows import listed
 from ..kernels.keys import derive_key, purpose
 from ..kernels.permute import permute
 from ..kernels.words import Ints
-from .reading import listed, read_batches
+from .reading import read_batches
 
 _PURPOSE = purpose("batches")
 

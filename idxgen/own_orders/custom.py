@@ -17,10 +17,11 @@ from ..core.stream import take_batches
 from ..fingerprint import Identity, digest_of
 from ..inputs.arguments import MAX_BATCH, MAX_SEED, flag, integer
 from ..inputs.columns import is_column
+from ..inputs.rows import listed
 from ..kernels.lookup import gather
 from ..kernels.words import Ints
 from .dependencies import digest_of_value
-from .reading import listed, read_batches, read_indices
+from .reading import read_batches, read_indices
 
 _KEPT_EPOCHS = 2  # An epoch of a mixture often begins inside the one that its last epoch ended in.
 _KEPT_HASHES = 16

@@ -1,7 +1,6 @@
 """From the user's indices and batches to checked arrays."""
 
-from collections.abc import Iterable, Mapping, Set
-from itertools import chain, islice
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,8 @@ import numpy as np
 from ..arithmetic import offsets_of
 from ..inputs.arguments import MAX_BATCH
 from ..inputs.columns import read_integers, refuse_rows
+from ..inputs.rows import join_rows, listed
 from ..kernels.words import Ints
-
-
-def listed(values: Any, name: str, most: int | None = None) -> Any:
-    """An array, list, tuple or range as it is, or a list of the first `most` values of any other ordered iterable."""
-    has_order = isinstance(values, Iterable) and not isinstance(values, str | bytes | Set | Mapping)
-    if not has_order or getattr(values, "ndim", 1) == 0:
-        raise TypeError(f"{name} must be a list, an array or a generator, got {values!r:.80}")
-    is_plain = hasattr(values, "__array__") or type(values) in (list, tuple, range)
-    return values if is_plain else list(islice(values, most))
 
 
 def read_indices(values: Any, name: str, dataset_size: int | None) -> Ints:
@@ -28,27 +19,15 @@ def read_indices(values: Any, name: str, dataset_size: int | None) -> Ints:
     return indices
 
 
-def _as_list(batch: Any, name: str) -> Any:
-    values = listed(batch, name, MAX_BATCH + 1)
-    return values.tolist() if hasattr(values, "tolist") else list(values)
-
-
-def _end_to_end(lists: Any, name: str) -> tuple[Any, Ints]:
-    """All values as one column, and the size of each batch."""
-    rows = np.asanyarray(lists) if hasattr(lists, "__array__") else lists
-    if isinstance(rows, np.ndarray) and rows.ndim == 2:
-        return rows.reshape(-1), np.full(len(rows), rows.shape[1], np.int64)
-    kinds = set(map(type, rows))
-    are_alike_arrays = kinds == {np.ndarray} and {(row.dtype, row.ndim) for row in rows} == {(rows[0].dtype, 1)}
-    if not are_alike_arrays and not kinds <= {list, tuple}:
-        rows = [_as_list(row, f"row {number} of {name}, a batch,") for number, row in enumerate(rows)]
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    return (np.concatenate(list(rows)) if are_alike_arrays else list(chain.from_iterable(rows))), sizes
+def _as_lists(name: str, batches: Any) -> list[Any]:
+    rows = (listed(row, f"row {number} of {name}, a batch,", MAX_BATCH + 1) for number, row in enumerate(batches))
+    return [row.tolist() if hasattr(row, "tolist") else list(row) for row in rows]
 
 
 def read_batches(lists: Any, name: str, dataset_size: int | None) -> tuple[Ints, Ints]:
     """The batches end to end, and their offsets."""
-    values, sizes = _end_to_end(lists, name)
+    rows = np.asanyarray(lists) if hasattr(lists, "__array__") else lists
+    sizes, values = join_rows(rows, partial(_as_lists, name))
     refuse_rows((sizes < 1) | (sizes > MAX_BATCH), sizes, f"the batches in {name}", f"hold 1 to {MAX_BATCH} indices")
     indices = read_indices(values, f"{name}, laid end to end,", dataset_size)
     if len(indices) != sizes.sum():

@@ -12,7 +12,8 @@ from ..core.shard import FlatReader
 from ..fingerprint import Identity
 from ..inputs.arguments import number
 from ..inputs.groups import Groups
-from ..inputs.label_sets import LabelSets, read_label_lists, read_multi_hot
+from ..inputs.label_sets import LabelSets, read_label_lists
+from ..inputs.multi_hot import read_multi_hot
 from ..kernels.lookup import build_guide
 from ..kernels.repeats import rarest_label_counts, repeat_items
 from ..kernels.words import Ints

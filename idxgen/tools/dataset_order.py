@@ -14,8 +14,8 @@ from ..core.plan import Plan, check_plan
 from ..core.shard import Shard
 from ..core.stream import batch_sizes
 from ..inputs.columns import is_column
+from ..inputs.rows import listed
 from ..kernels.words import Ints
-from ..own_orders.reading import listed
 from ..running.layers import feed_of
 
 # Nothing in the results shows how they were dealt, so this is the only way to notice the wrong plan.
