@@ -13,11 +13,12 @@ from .core.shard import Shard
 from .inputs.groups import Groups
 from .own_orders.batches import batches
 from .own_orders.custom import custom
+from .plans.balanced import balanced
 from .plans.blocks import block_shuffled
-from .plans.classes import balanced, capped, tempered
 from .plans.draws import uniform, weighted
 from .plans.identities import identities
 from .plans.orders import cycle, sequential, shuffled
+from .plans.quotas import capped, tempered
 from .plans.repeats import repeat_factor
 from .plans.round_robin import round_robin
 from .plans.scenes import scenes

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arithmetic import offsets_of
-from ..batching.sources import joined_sources
+from ..combinators.parts import joined_sources
 from ..core.plan import Plan
 from ..inputs.containers import Column, in_memory
 from ..inputs.groups import Groups, as_groups

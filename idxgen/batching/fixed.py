@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..core.description import Description
+from ..core.description import Description, chunk_for
 from ..core.layout import Layout
 from ..core.shard import Batches, BatchReader
 from ..fingerprint import Identity
@@ -11,7 +11,7 @@ from ..kernels.lookup import build_guide, fetch_members, gather, locate, shuffle
 from ..kernels.ragged import spell_out
 from ..kernels.words import Ints
 from .order import BatchOrder
-from .rule import BatchRule, Cost, chunk_for
+from .rule import BatchRule, Cost
 
 _SLOTS = purpose("batch slots")
 

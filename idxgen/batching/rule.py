@@ -4,7 +4,7 @@ import math
 import warnings
 from typing import Any, NamedTuple
 
-from ..core.description import CHUNK, Description
+from ..core.description import Description
 from ..core.layout import Layout
 from ..core.plan import BatchPlan
 from ..inputs.arguments import MAX_WORLD_SIZE, integer
@@ -52,8 +52,3 @@ class BatchRule(BatchPlan):
 
 def read_ranks(ranks: Any) -> int:
     return integer(ranks, "ranks", 1, MAX_WORLD_SIZE)
-
-
-def chunk_for(rows: int, batches: int, largest: int) -> int:
-    """The description's `chunk` with which a read holds CHUNK indices on average."""
-    return max(CHUNK * batches // max(rows, 1), 1) * largest

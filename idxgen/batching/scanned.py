@@ -8,8 +8,9 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..arithmetic import divide_up
+from ..combinators.parts import joined_sources
 from ..combinators.reach import unshuffled_supplies
-from ..core.description import Description
+from ..core.description import Description, chunk_for
 from ..core.plan import BatchPlan, Change, FlatPlan
 from ..core.shard import BatchReader
 from ..fingerprint import Identity, digest_of
@@ -17,9 +18,9 @@ from ..inputs.arguments import integer
 from ..kernels.words import Ints
 from .batcher import Batcher, count_of
 from .demand import TRIAL_SEED, batches_needed
-from .rule import BatchRule, chunk_for
+from .rule import BatchRule
 from .scan import Recipe, Scan
-from .sources import change_positions, joined_sources, read_draws, unshuffled_cut
+from .sources import change_positions, read_draws, unshuffled_cut
 
 _WINDOW = 2**14
 _WIDEST_WINDOW = 2**22

@@ -45,17 +45,6 @@ def unshuffled_cut(source: FlatPlan, share: Fraction) -> Plan | None:
     return find_cut_source(source, share) if source.needs_seed else source
 
 
-def joined_sources(plan: Plan) -> tuple[Plan, ...]:
-    """The plans whose datasets, laid end to end, are that of this one. Empty if it is no such mixture."""
-    parts = plan.description.parts
-    sizes = [part.dataset_size for part in parts]
-    if len(parts) > 1 and None not in sizes and sum(part.index_bound for part in parts) == plan.dataset_size:
-        return parts
-    supplies = list(plan.supplies())
-    keeps_indices = len(supplies) == 1 and supplies[0].to_row is int
-    return joined_sources(supplies[0].part) if keeps_indices else ()
-
-
 def change_positions(source: FlatPlan, epochs: range = range(MAX_EPOCH + 1)) -> Iterator[int]:
     """Where mixtures in the source take new weights after the start of `epochs`, counted over all epochs."""
     if not source.changes_digest:

@@ -1,13 +1,11 @@
 """A plan with its indices mapped through a table."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan
 from ..fingerprint import Identity
 from ..inputs.arguments import integer
 from ..inputs.columns import read_integers
-from ..inputs.items import size_or_indices
 from ..kernels.lookup import gather
 from ..kernels.words import Ints
 from .batch import Batched
@@ -34,9 +32,9 @@ class _BatchOver(_Over, BatchPlan):
     pass
 
 
-def _map_indices(plan: Plan, rows: Ints, dataset_size: int | None) -> Any:
+def map_indices(plan: Plan, rows: Ints, dataset_size: int | None) -> Any:
     if isinstance(plan, Batched):
-        return Batched(_map_indices(plan.flat, rows, dataset_size), plan.size, plan.interleaved)
+        return Batched(map_indices(plan.flat, rows, dataset_size), plan.size, plan.interleaved)
     highest = int(rows.max(initial=-1))
     if dataset_size is not None and highest >= dataset_size:
         raise ValueError(f"indices must be below dataset_size={dataset_size}, got {highest} at row {rows.argmax()}")
@@ -54,10 +52,4 @@ def over(plan: AnyPlan, indices: Any, dataset_size: int | None) -> AnyPlan:
             "build the plan from the subset's rows alone. balanced(labels[indices]) is for a dataset of just "
             "those rows, such as one from random_split, and balanced(labels[indices]).over(indices) for the whole one"
         )
-    return _map_indices(plan, rows, None if dataset_size is None else integer(dataset_size, "dataset_size"))
-
-
-def on_items(items: Any, build: Callable[[int], FlatPlan]) -> FlatPlan:
-    """Build a plan for the number of items, and map it onto them if they are an array."""
-    size, indices = size_or_indices(items)
-    return build(size) if indices is None else _map_indices(build(size), indices, None)
+    return map_indices(plan, rows, None if dataset_size is None else integer(dataset_size, "dataset_size"))

@@ -42,6 +42,11 @@ class Description(NamedTuple):
     parts: tuple["Plan", ...] = ()
 
 
+def chunk_for(rows: int, batches: int, largest: int) -> int:
+    """The description's `chunk` with which a read holds CHUNK indices on average."""
+    return max(CHUNK * batches // max(rows, 1), 1) * largest
+
+
 class Supply(NamedTuple):
     """How a plan draws on one of its parts.
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..batching.rule import chunk_for
-from ..core.description import Description
+from ..core.description import Description, chunk_for
 from ..core.layout import Layout
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader

@@ -17,7 +17,7 @@ from ..kernels.keys import derive_key, purpose
 from ..kernels.lookup import build_guide, locate, shuffle_within, sizes_of
 from ..kernels.permute import permute
 from ..kernels.words import Ints
-from .ranges import on_items
+from .items import on_items
 
 _BLOCK_ORDER = purpose("unequal blocks block order")
 _WINDOW = purpose("unequal blocks window")

@@ -15,7 +15,7 @@ from ..inputs.items import sample_count
 from ..kernels.draws import build_alias_table, draw_uniform, draw_weighted, time_race
 from ..kernels.lookup import gather
 from ..kernels.words import Floats, Ints
-from .ranges import on_items
+from .items import on_items
 
 
 class _Uniform(FlatPlan):

@@ -12,7 +12,7 @@ from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.items import sample_count
 from ..kernels.laps import ordered_laps, shuffle_many_laps, shuffle_one_lap
 from ..kernels.words import Ints
-from .ranges import on_items
+from .items import on_items
 
 
 class _Laps(FlatPlan):

@@ -1,4 +1,4 @@
-"""A range as `items`, which is never written out."""
+"""A plan for `items`: a size, an array of indices, or a range, which is never written out."""
 
 import hashlib
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..combinators import over
 from ..combinators.indices import MappedIndices
+from ..combinators.over import map_indices
 from ..core.plan import FlatPlan
 from ..core.shard import spans
 from ..fingerprint import Identity
-from ..inputs.items import is_index_range
+from ..inputs.items import is_index_range, size_or_indices
 from ..kernels.words import Ints
 
 _LONGEST_AS_ARRAY = 2**31
@@ -46,4 +46,7 @@ class _OnRange(MappedIndices, FlatPlan):
 
 def on_items(items: Any, build: Callable[[int], FlatPlan]) -> FlatPlan:
     """Build a plan for the number of items, and map it onto them if they are a range or an array."""
-    return _OnRange(build(len(items)), items) if is_index_range(items) else over.on_items(items, build)
+    if is_index_range(items):
+        return _OnRange(build(len(items)), items)
+    size, indices = size_or_indices(items)
+    return build(size) if indices is None else map_indices(build(size), indices, None)
