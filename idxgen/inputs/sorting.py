@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
-from ..kernels.grouping import count_labels, keep_distinct, number_rows, pack_rows, place_rows, unpack_rows
+from ..kernels.grouping import count_labels, keep_distinct, label_rows, number_rows, pack_rows, place_rows, unpack_rows
 from ..kernels.words import Bools, Ints
 from .containers import Column, for_kernels
 
@@ -28,7 +28,7 @@ class Classes(NamedTuple):
     def numbers(self) -> Ints:
         """Each row's class, or -1 if it is in none."""
         numbers = np.full(self.size, -1, np.int64)
-        numbers[self.members] = np.arange(len(self.labels)).repeat(np.diff(self.offsets))
+        label_rows(self.offsets, self.members, numbers)
         return numbers
 
 

@@ -92,3 +92,11 @@ def number_rows(rows: Matrix, codes: Ints, firsts: Ints) -> int:
             table[u64(slot), 1] = count
         codes[row] = table[u64(slot), 1] - 1
     return count
+
+
+@kernel
+def label_rows(offsets: Ints, members: Ints, numbers: Ints) -> None:
+    """Write each row's class number."""
+    for number in range(len(offsets) - 1):
+        for slot in range(offsets[number], offsets[number + 1]):
+            numbers[u64(members[u64(slot)])] = number
