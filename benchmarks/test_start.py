@@ -4,9 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from timeit import timeit
 
 import pytest
-from timing import best_time
 
 SETUP = """
 import numpy as np, idxgen as ig
@@ -57,11 +57,12 @@ def test_cached(versus, name):
 
 @pytest.mark.parametrize("name", PLANS)
 def test_nothing_cached(remark, name):
-    def cold(epoch):
+    def cold():
         with tempfile.TemporaryDirectory() as empty:
             first_batch(name, NUMBA_CACHE_DIR=empty)
 
-    before = best_time(lambda epoch: run("import torch"), 0)
-    seconds = best_time(cold, 0)
-    ratio = 2 * seconds / (before + best_time(lambda epoch: run("import torch"), 0))
+    works = cold, lambda: run("import torch")
+    in_turn = [[timeit(work, number=1) for work in works] for _ in range(3)]
+    seconds, peer_seconds = map(min, zip(*in_turn, strict=True))
+    ratio = seconds / peer_seconds
     remark(f"cold start, {name}: {seconds:.2f} s, {ratio:.1f} times `import torch`{' MISSED' * (ratio > 2.5)}")

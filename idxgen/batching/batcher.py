@@ -10,10 +10,11 @@ from ..fingerprint import Identity
 from ..inputs.containers import Column
 from ..inputs.groups import Groups
 from ..kernels.copies import count_copies
+from ..kernels.keys import derive_key
 from ..kernels.permute import permute
 from ..kernels.words import ABSENT, Floats, Ints
 from .lengths import sort_lengths
-from .order import BatchOrder
+from .order import BATCH_ORDER
 from .rule import Cost
 
 # Batches end to end, and their offsets.
@@ -25,6 +26,12 @@ _MARKS = 2**20
 
 def count_of(batches: Ragged) -> int:
     return len(batches[1]) - 1
+
+
+def _shuffled_range(count: int, key: int) -> Ints:
+    numbers = np.arange(count, dtype=np.int64)
+    permute(numbers, key, count)
+    return numbers
 
 
 class Batcher(ABC):
@@ -105,8 +112,7 @@ class LengthBatcher(Batcher):
     def _sorted(self, draws: Ints, key: int) -> tuple[Ints, Ints]:
         """The distinct rows by length, then by their copies, then at random; and those copies."""
         rows, copies = count_copies(draws)
-        order = np.arange(len(rows), dtype=np.int64)
-        permute(order, key, len(rows))
+        order = _shuffled_range(len(rows), key)
         ranks = self._places.take(rows).astype(np.int64) * (copies.max() + 1) + copies
         order = order.take(Groups(ranks.take(order), ignore=()).members)
         return rows.take(order), copies.take(order)
@@ -114,8 +120,7 @@ class LengthBatcher(Batcher):
     def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
         rows, copies = self._sorted(draws, key)
         entries, offsets = self.cut(self.lengths_of(rows), copies, key)
-        count = len(offsets) - 1
-        numbers = BatchOrder(count, shuffle=True).look_up(key, 0, np.arange(count, dtype=np.int64))
+        numbers = _shuffled_range(len(offsets) - 1, derive_key(BATCH_ORDER, key, 0))
         return take_batches(rows.take(entries), offsets, numbers), draws[:0]
 
     def load(self, draws: Ints) -> Floats:

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..kernels.keys import derive_key, purpose
 from ..kernels.lookup import shuffle_within
-from ..kernels.permute import permute
+from ..kernels.permute import permute_few
 from ..kernels.words import ABSENT, Ints
 
-_BATCHES = purpose("buckets batch order")
+BATCH_ORDER = purpose("buckets batch order")
 _TURNS = purpose("batch order turns")
 _WITHIN = purpose("batch order within a group")
 
@@ -17,7 +17,7 @@ _WITHIN = purpose("batch order within a group")
 def turn_of(seed: int, epoch: int, choices: int) -> int:
     """A random choice that comes again only when all others have had an epoch."""
     choice = np.array([epoch % choices], np.int64)
-    permute(choice, derive_key(_TURNS, seed, 0), choices)
+    permute_few(choice, derive_key(_TURNS, seed, 0), choices)
     return int(choice[0])
 
 
@@ -34,7 +34,7 @@ class BatchOrder(NamedTuple):
         if self.ranks > 1:
             return self.by_cost[self._places_by_cost(seed, epoch, positions) if self.shuffle else positions]
         if self.shuffle:
-            permute(positions, derive_key(_BATCHES, seed, epoch), self.batches)
+            permute_few(positions, derive_key(BATCH_ORDER, seed, epoch), self.batches)
         return positions
 
     def _places_by_cost(self, seed: int, epoch: int, positions: Ints) -> Ints:
@@ -44,7 +44,7 @@ class BatchOrder(NamedTuple):
         in_full = groups < full_groups
         shuffle_within(derive_key(_WITHIN, seed, epoch), groups, np.where(in_full, self.ranks, rest), places)
         shuffled = groups[in_full]
-        permute(shuffled, derive_key(_BATCHES, seed, epoch), full_groups)
+        permute_few(shuffled, derive_key(BATCH_ORDER, seed, epoch), full_groups)
         gap = turn_of(seed, epoch, full_groups + 1)
         starts = np.full(len(positions), gap * self.ranks, np.int64)
         starts[in_full] = shuffled * self.ranks + np.where(shuffled >= gap, rest, 0)

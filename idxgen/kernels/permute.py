@@ -7,6 +7,8 @@ many rounds, so a position is followed through the swaps of an exact Fisher-Yate
 `permute` takes one key and size, `permute_lanes` one of each per position. They agree, and the first is faster.
 """
 
+import numpy as np
+
 from .divide import quotient
 from .jit import helper, linked
 from .memory import LANES, empty, lane_row
@@ -217,3 +219,8 @@ def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
             values[u64(places[i])] = strays[i]
             places[u64(count)] = places[i]
             count += strays[i] >= stray_sizes[i]
+
+
+def permute_few(values: Ints, key: int, size: int) -> None:
+    """`permute`, for the batch numbers of a plan that needs `permute_lanes` anyway. It spares compiling both."""
+    permute_lanes(values, np.full(len(values), key, np.int64), np.full(len(values), size, np.int64))

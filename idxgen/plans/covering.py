@@ -13,7 +13,7 @@ from ..inputs.groups import Groups
 from ..kernels.covering import block_slots, deal_blocks, top_up
 from ..kernels.keys import derive_key, purpose
 from ..kernels.lookup import fetch_members, shuffle_within, sizes_of
-from ..kernels.permute import permute
+from ..kernels.permute import permute_few
 from ..kernels.words import Ints
 
 _EPOCH = purpose("covering epoch")
@@ -59,7 +59,7 @@ class CoveringIdentities(BatchPlan):
         extra = places - int(blocks.sum())
         # At most p - 1 identities are passed over, so no more than these get a turn.
         order = np.arange(min(extra + self._p, len(blocks)), dtype=np.int64)
-        permute(order, derive_key(_TOP_UP, key, number), len(blocks))
+        permute_few(order, derive_key(_TOP_UP, key, number), len(blocks))
         top_up(blocks, self._pass_length, extra, order)
         owners = np.empty(places, np.int64)
         block_numbers = np.empty(places, np.int64)
@@ -68,7 +68,7 @@ class CoveringIdentities(BatchPlan):
 
         def read(batches: Ints) -> Batches:
             # The deal leaves large identities for its end, so its batches are shuffled.
-            permute(batches, derive_key(_BATCH_ORDER, key, number), self._pass_length)
+            permute_few(batches, derive_key(_BATCH_ORDER, key, number), self._pass_length)
             identities, slots = block_slots(offsets, owners, block_numbers, self._p, self._k, batches)
             shuffle_within(derive_key(_ITEM_ORDER, key, number), identities, sizes_of(offsets, identities), slots)
             fetch_members(offsets, members, identities, slots)
