@@ -21,7 +21,7 @@ from .rule import Cost
 Ragged: TypeAlias = tuple[Ints, Ints]
 NO_BATCHES: Ragged = ABSENT, np.zeros(1, np.int64)
 
-_MARKS = 2**20
+_MARKS = 2**31 - 1  # A prime.
 
 
 def count_of(batches: Ragged) -> int:
@@ -109,25 +109,31 @@ class LengthBatcher(Batcher):
     def by_cost(self, batches: Ragged) -> Ints:
         """Their numbers, from the cheapest to the dearest."""
 
-    def _sorted(self, draws: Ints, key: int) -> tuple[Ints, Ints]:
-        """The distinct rows by length, then by their copies, then at random; and those copies."""
-        rows, copies = count_copies(draws)
-        order = _shuffled_range(len(rows), key)
-        ranks = self._places.take(rows).astype(np.int64) * (copies.max() + 1) + copies
-        order = order.take(Groups(ranks.take(order), ignore=()).members)
-        return rows.take(order), copies.take(order)
+    def count(self, lengths: Floats, copies: Ints) -> int:
+        """How many batches `cut` would give."""
+        return count_of(self.cut(lengths, copies, 0))
+
+    def _sort_keys(self, rows: Ints, copies: Ints) -> tuple[Ints, int]:
+        """Numbers that order distinct rows by length and then by their copies, and the bits that the copies take."""
+        bits = int(copies.max()).bit_length()
+        return self._places.take(rows).astype(np.int64) << bits | copies, bits
 
     def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
-        rows, copies = self._sorted(draws, key)
-        entries, offsets = self.cut(self.lengths_of(rows), copies, key)
+        rows, copies = count_copies(draws)
+        order = _shuffled_range(len(rows), key)  # It settles ties.
+        sort_keys, _ = self._sort_keys(rows, copies)
+        order = order.take(Groups(sort_keys.take(order), ignore=()).members)
+        rows = rows.take(order)
+        entries, offsets = self.cut(self.lengths_of(rows), copies.take(order), key)
         numbers = _shuffled_range(len(offsets) - 1, derive_key(BATCH_ORDER, key, 0))
         return take_batches(rows.take(entries), offsets, numbers), draws[:0]
 
     def load(self, draws: Ints) -> Floats:
         """The number of batches, and a mark of which rows were drawn."""
-        rows, copies = self._sorted(draws, 0)
-        _, offsets = self.cut(self.lengths_of(rows), copies, 0)
-        return np.array([len(offsets) - 1, (draws % _MARKS * (draws % 1021 + 1)).sum() % _MARKS], np.float64)
+        sort_keys, bits = self._sort_keys(*count_copies(draws))
+        sort_keys.sort()
+        batches = self.count(self._distinct.take(sort_keys >> bits), sort_keys & ((1 << bits) - 1))
+        return np.array([batches, int(draws @ draws) % _MARKS], np.float64)
 
     def batches_for(self, load: Floats) -> int:
         return int(np.ceil(load[0]))

@@ -105,7 +105,7 @@ class _Grouper(Batcher):
     """Batches come in the order in which the draws fill them."""
 
     def __init__(self, groups: Groups, sizes: Ints, drop_last: bool, draws: int) -> None:
-        self._keys = groups.class_numbers()
+        self._keys = groups.class_numbers().astype(np.min_scalar_type(-groups.class_count))  # Fewer cache misses.
         self._sizes = sizes if drop_last else np.minimum(sizes, draws)
         self.settings = "grouped", drop_last
         self.rows = groups.dataset_size

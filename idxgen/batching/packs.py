@@ -14,7 +14,7 @@ from .batcher import LengthBatcher, Ragged
 from .fixed import Slots
 from .lengths import read_lengths, sort_lengths
 from .order import BatchOrder
-from .packing import by_squares, loosen, pack, spread
+from .packing import Packing, by_squares, loosen, pack, spread
 from .rule import Cost, read_ranks
 from .scanned import scanned
 from .sources import check_source
@@ -31,11 +31,15 @@ class _Packer(LengthBatcher):
         self.most = most
         self.cost = cost
 
-    def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:
+    def _pack(self, lengths: Floats, copies: Ints) -> Packing:
         packing = pack(lengths.astype(np.int64), offsets_of(copies), self._capacity, self.most, apart=True)
-        if self._spreads:
-            packing = spread(packing, self._capacity, self.most, packing.packs, apart=True)
-        offsets, items = packing.tables()
+        return spread(packing, self._capacity, self.most, packing.packs, apart=True) if self._spreads else packing
+
+    def count(self, lengths: Floats, copies: Ints) -> int:
+        return self._pack(lengths, copies).packs
+
+    def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:
+        offsets, items = self._pack(lengths, copies).tables()
         return np.arange(len(copies)).repeat(copies).take(items), offsets
 
     def by_cost(self, batches: Ragged) -> Ints:
