@@ -62,6 +62,9 @@ class Shard(Sequence[Any], Generic[Reader]):
             self._reader = self._open_reader()
         return self._reader
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_reader": None}  # Few readers pickle, and a copy can open its own.
+
     def __len__(self) -> int:
         return self.layout.units
 

@@ -114,6 +114,13 @@ def test_plans_are_pure_and_pickle(name):
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
 
 
+@given(any_plans(), seeds, epochs)
+def test_a_shard_that_has_been_read_pickles(plan, seed, epoch):
+    shard = plan.shard(seed=seed, epoch=epoch, rank=1, world_size=2)
+    units = listed(shard)
+    assert listed(pickle.loads(pickle.dumps(shard))) == units
+
+
 def test_fingerprints_tell_plans_apart():
     names = [name for name, plan in SMALL.items() if not isinstance(plan, Batched)]
     prints = [plans(size)[name]().fingerprint for name in names for size in (61, 66)]
