@@ -18,8 +18,10 @@ def gather(table: Ints, values: Ints) -> None:
 def build_guide(offsets: Ints) -> Ints:
     """The span at each of a few evenly spaced values per span, so that `locate` takes a step or two."""
     shift = max(int(offsets[-1]).bit_length() - len(offsets).bit_length() - 1, 0)
-    firsts = (offsets + ((1 << shift) - 1)) >> shift
-    return np.arange(len(offsets) - 1, dtype=np.int64).repeat(firsts[1:] - firsts[:-1])
+    ends = offsets[1:] + ((1 << shift) - 1)
+    ends >>= shift
+    ended = np.bincount(ends)
+    return ended.cumsum(out=ended)[:-1]
 
 
 @linked
