@@ -10,7 +10,7 @@ from ..fingerprint import Identity
 from ..inputs.containers import Column
 from ..inputs.groups import Groups
 from ..kernels.copies import count_copies
-from ..kernels.keys import derive_key
+from ..kernels.keys import derive_key, purpose
 from ..kernels.permute import permute
 from ..kernels.words import ABSENT, Floats, Ints
 from .lengths import sort_lengths
@@ -21,7 +21,8 @@ from .rule import Cost
 Ragged: TypeAlias = tuple[Ints, Ints]
 NO_BATCHES: Ragged = ABSENT, np.zeros(1, np.int64)
 
-_MARKS = 2**31 - 1  # A prime.
+_MARK = purpose("batch rule mark")
+_MARKS = 2**31  # Sums of so many stay exact as floats.
 
 
 def count_of(batches: Ragged) -> int:
@@ -32,6 +33,13 @@ def _shuffled_range(count: int, key: int) -> Ints:
     numbers = np.arange(count, dtype=np.int64)
     permute(numbers, key, count)
     return numbers
+
+
+def _mark(draws: Ints) -> int:
+    """A hash of which rows were drawn, in any order. Even the sum over an epoch's windows shows how they were cut."""
+    scrambled = draws * (_MARK | 1)
+    scrambled ^= scrambled >> 32
+    return derive_key(_MARK, int(scrambled.sum()), 0) % _MARKS
 
 
 class Batcher(ABC):
@@ -133,7 +141,7 @@ class LengthBatcher(Batcher):
         sort_keys, bits = self._sort_keys(*count_copies(draws))
         sort_keys.sort()
         batches = self.count(self._distinct.take(sort_keys >> bits), sort_keys & ((1 << bits) - 1))
-        return np.array([batches, int(draws @ draws) % _MARKS], np.float64)
+        return np.array([batches, _mark(draws)], np.float64)
 
     def batches_for(self, load: Floats) -> int:
         return int(np.ceil(load[0]))

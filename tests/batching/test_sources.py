@@ -344,3 +344,16 @@ def test_positions_count_whole_epochs_of_the_source():
     assert allowed == [False, False, False, True]
     state = state_at(changing(None), 10_000)
     assert [loads(changing({at: DEAR}), state) for at in (999_999, 10**6)] == [False, True]
+
+
+def test_a_shuffle_that_is_cut_into_two_windows_always_gets_a_margin():
+    for rows in range(30_000, 30_040):
+        plan = ig.bucketed(np.full(rows, 10), max_tokens=640, source=ig.shuffled(rows))
+        assert len(plan) == -(-rows // 64) + 1, rows
+
+
+def test_a_count_of_packs_that_seldom_varies_fits_every_epoch():
+    lengths = np.random.default_rng(0).integers(1, 200, 30_003)
+    plan = ig.packed(lengths, capacity=9664, source=ig.shuffled(30_003))
+    for epoch in range(20):
+        assert np.bincount(plan.indices(seed=0, epoch=epoch), minlength=30_003).all()
