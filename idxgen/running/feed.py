@@ -10,6 +10,7 @@ from ..core.plan import Plan, check_plan, check_seed
 from ..inputs.arguments import MAX_WORLD_SIZE, integer
 from . import state as stored
 from .cursor import Advance, Cursor
+from .dealt_plans import note_dealing
 from .forms import Form
 from .passes import Pass
 from .state import Progress
@@ -122,6 +123,7 @@ class Feed:
             plan.check_resume(start.position, layout.world_size)
         if start.plan is None or start.seed is None:
             start = self.seeded(start)
+        note_dealing(plan, layout)
         return Pass(plan, start._replace(plan=plan, step_size=layout.step), layout, reader)
 
     def seeded(self, start: Progress) -> Progress:

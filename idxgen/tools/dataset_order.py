@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,23 +15,15 @@ from ..core.stream import batch_sizes
 from ..inputs.columns import is_column
 from ..inputs.rows import listed
 from ..kernels.words import Ints
+from ..running.dealt_plans import was_dealt_in_runs
 from ..running.layers import feed_of
-
-# Nothing in the results shows how they were dealt, so this is the only way to notice the wrong plan.
-_BATCH_SIZES: WeakKeyDictionary[Plan, int] = WeakKeyDictionary()
-
-
-def note_batch_size(flat: Plan, size: int) -> None:
-    """Say that a loader was given this flat plan, but reads `flat.batch(size)`."""
-    _BATCH_SIZES[flat] = size
 
 
 def _check_dealing(plan: Plan, world_size: int) -> None:
-    size = _BATCH_SIZES.get(plan, 1)
-    if size > 1 and world_size > 1:
+    if world_size > 1 and was_dealt_in_runs(plan):
         raise ValueError(
-            f"a Loader reads {plan!r} in batches of {size}, which ranks share otherwise than single indices. Pass the "
-            f"loader or sampler that gave these results, or plan.batch({size}); for single indices, plan.batch(1)"
+            f"{plan!r} has been read as plan.batch(B), which ranks share otherwise than single indices. Pass the "
+            "Loader or sampler that gave these results, or plan.batch(B) with its B; for a Sampler, plan.batch(1)"
         )
 
 
@@ -90,8 +81,9 @@ def in_dataset_order(
     """One array by ascending index, without the padding, from one array of results for each rank.
 
     `results[r]` has an entry for each index that rank r received, in that order. `plan`, `seed`, `epoch` and `tail`
-    are those of the run. Batches are dealt otherwise than single indices, so if a flat plan was read in batches
-    of B, pass `plan.batch(B)`. A Loader or sampler in place of the plan brings all four along from its latest pass.
+    are those of the run. Batches are dealt otherwise than single indices, so for a `Loader` with
+    batch_size=B, pass `plan.batch(B)`; for a `Sampler`, the flat plan, whatever batches its DataLoader made.
+    A Loader or sampler in place of the plan brings all four along from its latest pass.
     The results for an index that comes several times keep their order in the epoch.
 
     >>> from idxgen import sequential
@@ -113,7 +105,7 @@ def in_dataset_order(
             raise ValueError(
                 f"results must have an entry for each of the {len(indices)} indices of rank {rank} of {len(by_rank)}, "
                 f"got {len(result)}. Join each rank's batches into one array, and pass the run's tail and its plan, "
-                "with .batch(B) if it was read in batches"
+                "with .batch(B) if a Loader read it with batch_size=B"
             )
         keys.append((indices, positions, shard.padding()))
     indices, positions, padding = map(np.concatenate, zip(*keys, strict=True))

@@ -7,7 +7,6 @@ from idxgen.combinators.batch import Batched
 from idxgen.core.layout import Tail
 from idxgen.core.plan import check_plan
 from idxgen.running import Lists, Pass, Progress
-from idxgen.tools.dataset_order import note_batch_size
 
 from .datasets import check_dataset
 from .feed import TorchFeed
@@ -47,9 +46,7 @@ class LoaderFeed(TorchFeed):
         if _can_be_cut(plan):
             if size is None:
                 raise TypeError(f"this Loader has no batch size for the flat {plan!r}; pass plan.batch(size)")
-            flat, plan = plan, plan.batch(size)
-            if size > 1:
-                note_batch_size(flat, size)
+            plan = plan.batch(size)
         elif self.unbatched:
             raise TypeError(f"a Loader with batch_size=None takes a flat plan, got {plan!r}; build a new Loader")
         if self._drop_last and plan.description.short_batches:

@@ -180,11 +180,21 @@ def test_a_loader_puts_results_in_dataset_order():
     assert ig.in_dataset_order(loaders[1], list(map(joined, loaders))).tolist() == list(range(40))
 
 
-def test_a_flat_plan_that_a_loader_cuts_is_not_taken_for_single_indices():
+@pytest.mark.parametrize(
+    "reader",
+    [
+        lambda flat, **place: Loader(range(40), flat, 5, **place),
+        lambda flat, **place: Loader(range(40), flat.batch(5), **place),
+        lambda flat, **place: BatchSampler(flat.batch(5), **place),
+    ],
+    ids=["batch_size", "batch", "BatchSampler"],
+)
+def test_a_flat_plan_that_was_dealt_in_batches_is_not_taken_for_single_indices(reader):
     flat = ig.sequential(40)
-    singly = [flat.indices(rank=rank, world_size=2) for rank in range(2)]
-    results = [joined(Loader(range(40), flat, 5, rank=rank, world_size=2)) for rank in range(2)]
-    with pytest.raises(ValueError, match=r"plan.batch\(5\).*plan.batch\(1\)"):
+    singly = [list(Sampler(flat, rank=rank, world_size=2)) for rank in range(2)]
+    assert ig.in_dataset_order(flat, singly).tolist() == list(range(40))
+    results = [joined(reader(flat, rank=rank, world_size=2)) for rank in range(2)]
+    with pytest.raises(ValueError, match=r"plan.batch\(B\).*plan.batch\(1\)"):
         ig.in_dataset_order(flat, results)
     assert ig.in_dataset_order(flat.batch(5), results).tolist() == list(range(40))
     assert ig.in_dataset_order(flat.batch(1), singly).tolist() == list(range(40))
