@@ -27,7 +27,7 @@ def join_rows(rows: Any, as_lists: Callable[[Any], Any]) -> tuple[Ints, Any]:
     Unless the rows are lists, tuples or arrays of one type, `as_lists` checks them and turns them into those.
     """
     if isinstance(rows, np.ndarray) and rows.ndim == 2:
-        return np.full(len(rows), rows.shape[1], np.int64), rows.reshape(-1)
+        return np.full(len(rows), rows.shape[1], np.int64), np.ravel(rows)
     kinds = set(map(type, rows))
     if kinds == {np.ndarray} and len(set(map(attrgetter("dtype", "ndim"), rows))) == rows[0].ndim == 1:
         # In pieces, because NumPy takes 32 bytes for each array that it joins.

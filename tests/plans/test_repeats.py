@@ -52,3 +52,9 @@ def test_extra_copies_are_a_fresh_subset_and_keep_labels_level():
     uses = np.array([np.bincount(plan.indices(seed=0, epoch=epoch))[:400] for epoch in range(300)])
     assert len(np.unique(uses, axis=0)) == 300 and np.abs(uses[:, ::2].sum(axis=1) - 300).max() < 30
     assert np.abs(np.corrcoef(uses[:, :6].T) - np.eye(6)).max() < 0.3
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_numpy_matrix_of_labels_reads_as_its_rows():
+    rows = [[1, 2], [3, 4], [1, 2]]
+    assert ig.repeat_factor(np.matrix(rows), threshold=0.9).digest == ig.repeat_factor(rows, threshold=0.9).digest
