@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ def _digest_of_sequence(values: list[Any]) -> str:
     kinds = set(map(type, values))
     if kinds == {str}:
         return digest_of(("strings", json.dumps(values)))
-    if kinds and kinds <= {bool, int, float} and (array := np.array(values)).dtype.kind in "bif":
-        return _digest_of_numbers(array)
+    if kinds and all(issubclass(kind, int | float | np.number | np.bool_ | list) for kind in kinds):
+        with suppress(TypeError, ValueError, RuntimeError):  # Lists of unequal lengths, or of other things.
+            if (array := np.array(values)).dtype.kind in "biuf":
+                return _digest_of_numbers(array)
     return digest_of(("sequence", *map(digest_of_value, values)))
 
 

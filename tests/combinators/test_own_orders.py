@@ -182,3 +182,13 @@ def test_parts_do_not_make_an_epoch_again():
     own = ig.custom(lambda seed, epoch: made.append(epoch) or range(1000), length=1000, dataset_size=1000, name="own")
     ig.mix([own, ig.shuffled(9000)], [1, 1], num_samples=16000).batch(32, parts=8).indices(seed=0, epoch=0)
     assert sorted(made) == list(range(8))
+
+
+def test_what_an_order_depends_on_hashes_alike_as_lists_and_as_arrays():
+    def fingerprint(values):
+        return ig.custom(lambda seed, epoch: [0], length=1, dataset_size=1, name="a", depends_on=values).fingerprint
+
+    row = np.arange(8, dtype=np.uint8)
+    matrix = row.reshape(2, 4)
+    assert fingerprint(row) == fingerprint(list(row)) != fingerprint(matrix) == fingerprint(matrix.tolist())
+    assert fingerprint([[1], [2, 3]]) != fingerprint([[1, 2], [3]])
