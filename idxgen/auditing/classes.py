@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arithmetic import offsets_of
-from ..combinators.parts import joined_sources
 from ..core.plan import Plan
 from ..inputs.containers import Column, in_memory
 from ..inputs.groups import Groups, as_groups
@@ -120,7 +119,18 @@ def read_classes(labels: Any) -> RowSets:
     return RowSets(groups.classes, groups.offsets, groups.members, groups.dataset_size)
 
 
+def _joined_sources(plan: Plan) -> tuple[Plan, ...]:
+    """The plans whose datasets, laid end to end, are that of this one. Empty if it is no such mixture."""
+    parts = plan.description.parts
+    sizes = [part.dataset_size for part in parts]
+    if len(parts) > 1 and None not in sizes and sum(part.index_bound for part in parts) == plan.dataset_size:
+        return parts
+    supplies = list(plan.supplies())
+    keeps_indices = len(supplies) == 1 and supplies[0].to_row is int
+    return _joined_sources(supplies[0].part) if keeps_indices else ()
+
+
 def sources_of(plan: Plan) -> RowSets:
-    sizes = np.array([source.index_bound for source in joined_sources(plan)], np.int64)
+    sizes = np.array([source.index_bound for source in _joined_sources(plan)], np.int64)
     numbers = np.flatnonzero(sizes)
     return RowSets(numbers, offsets_of(sizes[numbers]), slice(sizes.sum()), plan.index_bound)

@@ -80,6 +80,10 @@ class Batcher(ABC):
     @abstractmethod
     def batches_for(self, load: Floats) -> int: ...
 
+    def count_fitting(self, draws: Ints, batches: int) -> int:
+        """How many draws to keep for an epoch's last batches. All, if those that would wait are a fair choice."""
+        return len(draws)
+
     def fullest(self) -> int:
         """The most draws in one batch, given the column too."""
         return self.most

@@ -141,6 +141,14 @@ class _Grouper(Batcher):
         in_turn = times[ends - 1].argsort(kind="stable")
         return take_batches(indices, cuts, in_turn), np.delete(draws, taken)
 
+    def count_fitting(self, draws: Ints, batches: int) -> int:
+        """Those before the first draw that would begin one batch more. Rare keys would otherwise wait for ever."""
+        if self.drop_last or self.batches_for(self.load(draws)) <= batches:
+            return len(draws)
+        by_key = Groups(self._keys_of(draws), ignore=())
+        starts, _, _ = _spans(by_key.offsets, self._sizes[by_key.classes], keep_short=True)
+        return int(np.sort(by_key.members[starts])[batches])
+
     def load(self, draws: Ints) -> Floats:
         return np.bincount(self._keys_of(draws), minlength=len(self._sizes)).astype(np.float64)
 

@@ -19,6 +19,7 @@ from .sources import change_positions, read_draws, unshuffled_cut
 
 _WINDOW = purpose("batch rule window")
 _TOP_UP = purpose("batch rule top-up")
+_LEAST_STRETCH_PART = 8  # A top-up from less of an epoch would repeat a few rows again and again.
 _KEPT_WINDOWS = 8  # For readers that jump back a little. From further back, the scan starts again.
 
 
@@ -98,10 +99,11 @@ class Scan:
 
     @cached_property
     def _last_stretch(self) -> range:
-        """The positions of the source's epoch that come after its last change of weights."""
+        """The positions of the source's epoch after its last change of weights, or more if those are too few."""
         source = self._recipe.source
         changes = change_positions(source, range(self._epoch, self._epoch + 1))
-        return range(max(changes, default=0) % len(source), len(source))
+        least = min(len(source) // _LEAST_STRETCH_PART, self._recipe.window)
+        return range(min(max(changes, default=0) % len(source), len(source) - least), len(source))
 
     def _draws_after(self, last: _Window) -> Ints:
         """At least as many as are waiting, or those would be sorted again and again."""
@@ -122,42 +124,44 @@ class Scan:
         self._read_source(draws)
         return draws
 
-    def _form(self, last: _Window) -> tuple[_Window, int]:
-        """The next window and its key, with no regard for the epoch's length or for groups."""
-        batcher = self._recipe.batcher
-        draws = self._draws_after(last)
-        drawn = last.drawn + len(draws)
-        key = derive_key(_WINDOW, self._key, last.drawn)
-        flush = drawn == len(self._recipe.source) and not batcher.drop_last
-        batches, waiting = batcher.form(np.concatenate([last.waiting, draws]), key, flush)
+    def _form(self, last: _Window, may_cut: bool = False) -> tuple[_Window, int]:
+        """The next window and its key, with no regard for groups, nor for the epoch's length unless it `may_cut`."""
+        batcher, source, _, length, _, _ = self._recipe
+        fresh = self._draws_after(last)
+        drawn = last.drawn + len(fresh)
+        draws = np.concatenate([last.waiting, fresh])
         first = last.end + count_of(last.held)
-        return _Window(first, first + count_of(batches), batches, drawn, waiting), key
+        kept = batcher.count_fitting(draws, length - first) if may_cut and drawn <= len(source) else len(draws)
+        key = derive_key(_WINDOW, self._key, last.drawn)
+        flush = kept < len(draws) or (drawn == len(source) and not batcher.drop_last)
+        batches, waiting = batcher.form(draws[:kept], key, flush)
+        return _Window(first, first + count_of(batches), batches, drawn, np.append(waiting, draws[kept:])), key
 
-    def _check_fit(self, window: _Window, kept: Ragged) -> None:
-        """Raise if an epoch that ends with these batches of the window loses draws that it must hold."""
+    def _check_fit(self, last: _Window, window: _Window, kept: Ragged) -> None:
+        """Raise if an epoch that ends with these batches of the window after `last` loses draws that it must hold."""
         batcher, source, _, length, may_cut, _ = self._recipe
         if window.drawn > len(source):
             return
         used = window.drawn - len(window.waiting) - len(window.batches[0]) + len(kept[0])
         if used == len(source) or (may_cut and unshuffled_cut(source, Fraction(used, len(source))) is None):
             return
-        while window.drawn < len(source):
-            window, _ = self._form(window)
-        if window.end > length:
+        while last.drawn < len(source):
+            last, _ = self._form(last)
+        if last.end > length:
             raise RuntimeError(
-                f"epoch {self._epoch} of the source {source!r} needs {window.end} batches, but {batcher.settings[0]} "
-                f"has {length} batches an epoch, so draws would be missed. Pass num_batches={window.end}, which is "
+                f"epoch {self._epoch} of the source {source!r} needs {last.end} batches, but {batcher.settings[0]} "
+                f"has {length} batches an epoch, so draws would be missed. Pass num_batches={last.end}, which is "
                 "then the length, or more, as other epochs may need"
             )
 
     def _after(self, last: _Window) -> _Window:
         batcher, length = self._recipe.batcher, self._recipe.length
-        window, key = self._form(last)
+        window, key = self._form(last, self._recipe.may_cut)
         first, end, batches, drawn, waiting, _ = window
         is_last = end >= length
         if is_last:
             batches = _first(batches, length - first)
-            self._check_fit(window, batches)
+            self._check_fit(last, window, batches)
         held = NO_BATCHES
         if isinstance(batcher, LengthBatcher) and batcher.cost.ranks > 1:
             batches, held = _in_groups(batcher, last.held, batches, key, is_last)

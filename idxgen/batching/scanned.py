@@ -4,11 +4,9 @@ import math
 from bisect import bisect_left
 from fractions import Fraction
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from ..arithmetic import divide_up
-from ..combinators.parts import joined_sources
 from ..combinators.reach import unshuffled_supplies
 from ..core.description import Description, chunk_for
 from ..core.plan import BatchPlan, Change, FlatPlan
@@ -36,21 +34,9 @@ class _Phase(NamedTuple):
     newcomers: Identity
 
 
-def _sample(source: FlatPlan, position: int) -> Ints:
-    epoch, start = divmod(position, len(source))
-    end = min(start + _WINDOW, len(source))
-    return read_draws(source.open(TRIAL_SEED, epoch), start, end)
-
-
 def _draws_per_batch(batcher: Batcher, draws: Ints) -> float:
     batches, _ = batcher.form(draws, 0, flush=False)
     return len(batches[0]) / count_of(batches) if count_of(batches) else batcher.most
-
-
-def _rows_reached(source: FlatPlan, draws: Ints, rows: int) -> int:
-    """The end of the last of a mixture's sources that is among the draws."""
-    ends = accumulate(part.index_bound for part in joined_sources(source))
-    return next((end for end in ends if end > draws.max()), rows)
 
 
 class _Scanned(BatchRule):
@@ -95,7 +81,7 @@ class _Scanned(BatchRule):
         rows = self._first_rows
         newcomers: Identity = ()
         for start in change_positions(source):
-            if (reached := _rows_reached(source, _sample(source, start), batcher.rows)) > rows:
+            if (reached := source.rows_reached(start + 1)) > rows:
                 rows = reached
                 newcomers = (digest_of(batcher.column(rows)),)
             phases.append(_Phase(start, newcomers))
@@ -164,7 +150,7 @@ def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool)
             f"batch_size must be at most the source's {len(source)} draws when only full batches are kept, got "
             f"{batcher.most}. Lower it, or leave drop_last out"
         )
-    first_draws = _sample(source, 0)
+    first_draws = read_draws(source.open(TRIAL_SEED, 0), 0, min(_WINDOW, len(source)))
     draws_per_batch = _draws_per_batch(batcher, first_draws)
     ranks = batcher.cost.ranks if batcher.cost else 1
     wanted = math.ceil(draws_per_batch * max(_LEAST_BATCHES, _LEAST_GROUPS * ranks)) if batcher.cost else 0
@@ -174,7 +160,7 @@ def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool)
         first_rows = batcher.rows
     else:
         length = integer(num_batches, "num_batches", 1)
-        first_rows = _rows_reached(source, first_draws, batcher.rows)
+        first_rows = batcher.rows if source.dataset_size is None else source.rows_reached(1)
         _check_cut(batcher, source, window, length)
     may_cut = num_batches is not None or batcher.drop_last
     return _Scanned(Recipe(batcher, source, window, length, may_cut, shuffle), draws_per_batch, first_rows)

@@ -96,6 +96,11 @@ class _Mix(Plan):
         inner = (self._plans[number].mixing(counts[number] * self._ranks) for number in begun)
         return *self._first_weights, *changes, *chain.from_iterable(inner)
 
+    def rows_reached(self, drawn: int) -> int:
+        phases = self._mixture.phases[: self._mixture.last_phase(divide_up(drawn, self._ranks)) + 1]
+        numbers = np.unique(np.concatenate([phase.numbers for phase in phases]))
+        return max(int(self._bases[number]) + self._plans[number].index_bound for number in numbers)
+
     def supplies(self) -> Iterator[Supply]:
         phases = self._mixture.phases
         for phase in dict.fromkeys([phases[0], phases[-1]]):

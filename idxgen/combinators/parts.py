@@ -75,17 +75,6 @@ def place_sources(name: str, length: int, plans: Sequence[Plan], concatenated: b
     return Description(name, length, size, parts=tuple(plans)), np.array(bases, np.int64)
 
 
-def joined_sources(plan: Plan) -> tuple[Plan, ...]:
-    """The plans whose datasets, laid end to end, are that of this one. Empty if it is no such mixture."""
-    parts = plan.description.parts
-    sizes = [part.dataset_size for part in parts]
-    if len(parts) > 1 and None not in sizes and sum(part.index_bound for part in parts) == plan.dataset_size:
-        return parts
-    supplies = list(plan.supplies())
-    keeps_indices = len(supplies) == 1 and supplies[0].to_row is int
-    return joined_sources(supplies[0].part) if keeps_indices else ()
-
-
 def with_batches_of(description: Description, plans: Sequence[Plan], reads: int = 1) -> Description:
     """The description of a plan whose units are those of these plans. Its chunk is worth `reads` of theirs."""
     parts = [plan.description for plan in plans]

@@ -24,9 +24,15 @@ class MappedPositions(FlatPlan):
     def _reach(self, count: int) -> int:
         """A position of the inner plan that the first `count` of this one stay below."""
 
-    def mixing(self, drawn: int) -> Identity:
+    def _inner_drawn(self, drawn: int) -> int:
         epochs, count = divmod(drawn, max(len(self), 1))
-        return self._inner.mixing(epochs * len(self._inner) + self._reach(count))
+        return epochs * len(self._inner) + self._reach(count)
+
+    def mixing(self, drawn: int) -> Identity:
+        return self._inner.mixing(self._inner_drawn(drawn))
+
+    def rows_reached(self, drawn: int) -> int:
+        return self._inner.rows_reached(self._inner_drawn(drawn))
 
     def open(self, seed: int, epoch: int) -> FlatReader:
         read = self._inner.open(seed, epoch)

@@ -62,6 +62,10 @@ class Plan(Identified):
         """
         return ()
 
+    def rows_reached(self, drawn: int) -> int:
+        """A number above every index in the first `drawn` units of the endless stream, under any seed."""
+        return self.index_bound
+
     def changes(self) -> Identity:
         """What `identity` leaves out, so that a state saved before it takes effect still loads."""
         return ()

@@ -357,3 +357,50 @@ def test_a_count_of_packs_that_seldom_varies_fits_every_epoch():
     plan = ig.packed(lengths, capacity=9664, source=ig.shuffled(30_003))
     for epoch in range(20):
         assert np.bincount(plan.indices(seed=0, epoch=epoch), minlength=30_003).all()
+
+
+@pytest.mark.parametrize("batches", [7, 200, 800])
+def test_rare_keys_keep_their_share_of_an_epoch_that_is_cut(batches):
+    keys = np.repeat(np.arange(51), [50_000] + [100] * 50)
+    source = ig.uniform(55_000, num_samples=10**12)
+    plan = ig.grouped(keys, batch_size=32, source=source, num_batches=batches)
+    for epoch in range(3):
+        cut = listed(plan.shard(seed=0, epoch=epoch))
+        rows = joined(cut)
+        draws = source.shard(seed=0, epoch=epoch)[: len(rows) + 1]
+        assert len(cut) == batches and sorted(rows) == sorted(draws[:-1])
+        assert np.ceil(np.bincount(keys[draws]) / 32).sum() == batches + 1
+
+
+def test_a_change_at_an_epoch_s_very_end_is_not_all_that_tops_it_up():
+    lengths = np.random.default_rng(0).integers(1, 500, 10_003)
+    source = ig.mix([ig.shuffled(5000), ig.shuffled(5003)], changes={10_000: [4, 6]})
+    plan = ig.packed(lengths, capacity=2048, source=source, num_batches=1250)
+    assert np.bincount(plan.indices(seed=0, epoch=0)).max() <= 3
+
+
+THOUSANDS = [ig.shuffled(1000)] * 2
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        ig.schedule([ig.mix(THOUSANDS, weights, num_samples=2000) for weights in ([1, 0], [1, 1])]),
+        ig.mix(THOUSANDS, [1, 0], num_samples=2000, changes={1999: [9, 1]}),
+        ig.mix(THOUSANDS, [99_999, 1], num_samples=2000),
+    ],
+    ids=["schedule", "late change", "rare source"],
+)
+def test_a_state_knows_the_lengths_of_every_source_that_has_had_a_share(source):
+    lengths = np.random.default_rng(0).integers(1, 500, 2000)
+    others = np.append(lengths[:1000], lengths[:999:-1])
+    first, second = (
+        Sampler(ig.packed(column, capacity=1024, source=source, num_batches=450), seed=0)
+        for column in (lengths, others)
+    )
+    first.set_epoch(2)
+    batches = iter(first)
+    for _ in range(225):
+        next(batches)
+    with pytest.raises(ValueError):
+        second.load_state_dict(first.state_dict())
