@@ -21,7 +21,8 @@ def _drawn_batches(size, length, seed, epoch):
 def own_order(size, length, batched=False):
     """A `custom` plan that pickles, and is the same on every NumPy."""
     make = partial(_drawn_batches if batched else _draws, size, length)
-    return ig.custom(make, length=length, dataset_size=size, name="draws", batched=batched)
+    inputs = {"size": size, "scale": 0.5, "names": ["a", "b"], "table": np.eye(2), "ragged": [[1], [2, 3]]}
+    return ig.custom(make, length=length, dataset_size=size, name="draws", batched=batched, depends_on=inputs)
 
 
 def plans(size):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from catalogue import joined, plans
+from catalogue import joined, noise, plans
 
 import idxgen as ig
 from idxgen_adapters.plain import Sampler
@@ -67,6 +67,13 @@ def test_the_stream_is_as_released_and_its_pinned_state_goes_on(case):
     assert sampler.state_dict() == observed["state"]
     assert pinned["state"]["format"] == 1 or pinned["state"] == observed["state"]
     assert joined(islice(sampler, 1))[:4] == pinned["then"]
+
+
+def test_a_length_that_is_estimated_from_samples_is_as_released():
+    lengths = noise(1000, 4) % 500 + 1
+    source = ig.uniform(1000, num_samples=10**12)
+    assert len(ig.packed(lengths, capacity=1500, source=source)) == 166_067_371_144
+    assert len(ig.grouped(lengths % 7, batch_size=32, source=source)) == 31_250_000_012
 
 
 if __name__ == "__main__":
