@@ -102,7 +102,7 @@ def _group_every_row(groups: Groups, sizes: Ints, drop_last: bool, shuffle: bool
 
 
 class _Grouper(Batcher):
-    """Batches come in the order in which the draws fill them."""
+    """A full batch comes at its last draw. A short one comes at its first, or rare keys would always end the epoch."""
 
     def __init__(self, groups: Groups, sizes: Ints, drop_last: bool, draws: int) -> None:
         self._keys = groups.class_numbers().astype(np.min_scalar_type(-groups.class_count))  # Fewer cache misses.
@@ -138,7 +138,8 @@ class _Grouper(Batcher):
         rows, copies = count_copies(indices)
         if len(rows) < len(indices):
             deal_copies(rows, copies, cuts, key_offsets, indices)
-        in_turn = times[ends - 1].argsort(kind="stable")
+        is_full = ends - starts == self._sizes[self._keys.take(draws.take(times[starts]))]
+        in_turn = times[np.where(is_full, ends - 1, starts)].argsort(kind="stable")
         return take_batches(indices, cuts, in_turn), np.delete(draws, taken)
 
     def count_fitting(self, draws: Ints, batches: int) -> int:

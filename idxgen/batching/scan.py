@@ -68,10 +68,11 @@ class Scan:
         self._recipe = recipe
         self._seed = seed
         self._epoch = epoch
-        self._key = derive_key(_WINDOW, seed, epoch) if recipe.shuffle else 0
-        top_up_seed = seed if recipe.reorders or recipe.source.needs_seed else 0
-        top_up_epoch = epoch if recipe.reorders or recipe.source.needs_epoch else 0
-        self._top_up_key = derive_key(_TOP_UP, top_up_seed, top_up_epoch)
+        # Under one key for all epochs of a shuffled source, a cut would always keep the same bands of length.
+        own_seed = seed if recipe.reorders or recipe.source.needs_seed else 0
+        own_epoch = epoch if recipe.reorders or recipe.source.needs_epoch else 0
+        self._key = derive_key(_WINDOW, own_seed, own_epoch)
+        self._top_up_key = derive_key(_TOP_UP, own_seed, own_epoch)
         self._read_source = recipe.source.open(seed, epoch)
         self._recent: deque[_Window] = deque(maxlen=_KEPT_WINDOWS)
 

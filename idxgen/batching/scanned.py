@@ -160,7 +160,7 @@ def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool)
         first_rows = batcher.rows
     else:
         length = integer(num_batches, "num_batches", 1)
-        first_rows = batcher.rows if source.dataset_size is None else source.rows_reached(1)
+        first_rows = source.rows_reached(1)
         _check_cut(batcher, source, window, length)
     may_cut = num_batches is not None or batcher.drop_last
     return _Scanned(Recipe(batcher, source, window, length, may_cut, shuffle), draws_per_batch, first_rows)

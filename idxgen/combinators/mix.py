@@ -97,9 +97,13 @@ class _Mix(Plan):
         return *self._first_weights, *changes, *chain.from_iterable(inner)
 
     def rows_reached(self, drawn: int) -> int:
-        phases = self._mixture.phases[: self._mixture.last_phase(divide_up(drawn, self._ranks)) + 1]
-        numbers = np.unique(np.concatenate([phase.numbers for phase in phases]))
-        return max(int(self._bases[number]) + self._plans[number].index_bound for number in numbers)
+        positions = divide_up(drawn, self._ranks)
+        phases = self._mixture.phases[: self._mixture.last_phase(positions) + 1]
+        counts = self._mixture.most_counts(positions)
+        return max(
+            int(self._bases[number]) + self._plans[number].rows_reached(max(counts[number] * self._ranks, 1))
+            for number in np.unique(np.concatenate([phase.numbers for phase in phases]))
+        )
 
     def supplies(self) -> Iterator[Supply]:
         phases = self._mixture.phases

@@ -46,6 +46,10 @@ class _Schedule(Plan):
         inner = self._plans[first_use].mixing(drawn - first_use * len(self))
         return ("schedule", first_use, *inner) if inner else ()
 
+    def rows_reached(self, drawn: int) -> int:
+        """With those that later stages begin with, since these are in the identity."""
+        return max(plan.rows_reached(max(drawn - epoch * len(self), 1)) for epoch, plan in enumerate(self._plans))
+
     def supplies(self) -> Iterator[Supply]:
         yield Supply(self._plans[-1], Fraction(len(self)))  # The one that goes on for ever.
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from catalogue import flat_plans, joined, listed, seeds
+from catalogue import flat_plans, joined, listed, seeds, stream
 from hypothesis import given
 from hypothesis import strategies as st
 from slow_rules import chat_lengths, pairs_that_meet_again, share_with_copies
@@ -404,3 +404,39 @@ def test_a_state_knows_the_lengths_of_every_source_that_has_had_a_share(source):
         next(batches)
     with pytest.raises(ValueError):
         second.load_state_dict(first.state_dict())
+
+
+@pytest.mark.parametrize("rule, limit", [(ig.bucketed, {"batch_size": 20}), (ig.packed, {"capacity": 5000})])
+def test_an_unshuffled_rule_starves_no_row_of_a_shuffled_source_that_it_cuts(rule, limit):
+    lengths = np.random.default_rng(0).integers(1, 500, 2000)
+    plan = rule(lengths, **limit, source=ig.shuffled(2000), num_batches=50, shuffle=False)
+    uses = np.bincount(stream(plan, 60), minlength=2000)
+    assert 0 < uses.min() <= uses.max() < 60
+
+
+def test_a_dropped_tail_does_not_starve_a_rare_key():
+    keys = np.repeat([0, 1, 2], [1500, 470, 30])
+    plan = ig.grouped(keys, batch_size=32, source=ig.shuffled(2000))
+    ranks = [{"rank": rank, "world_size": 8, "tail": "drop"} for rank in range(8)]
+    rows = np.concatenate([plan.indices(seed=0, epoch=epoch, **rank) for epoch in range(20) for rank in ranks])
+    assert (np.bincount(keys[rows]) > 0.8 * 20 * np.bincount(keys)).all()
+
+
+@pytest.mark.parametrize(
+    "wrap, first_row",
+    [(lambda plan: ig.mix([ig.shuffled(100), plan], [1, 500]), 100), (lambda plan: ig.schedule([plan]), 0)],
+    ids=["mix", "schedule"],
+)
+def test_a_state_loads_after_an_inner_mixture_gains_a_source(wrap, first_row):
+    lengths = np.random.default_rng(0).integers(1, 500, first_row + 55_000)
+    sources = list(map(ig.shuffled, (30_000, 20_000, 5000)))
+    old = ig.mix(sources[:2], [1, 1], num_samples=50_000)
+    new = ig.mix(sources, [1, 1, 0], num_samples=50_000, changes={45_000: [1, 1, 1]})
+    before, after = (
+        Sampler(ig.packed(column, capacity=2048, num_batches=3000, source=wrap(plan)), seed=0)
+        for column, plan in ((lengths[:-5000], old), (lengths, new))
+    )
+    batches = iter(before)
+    next(batches), next(batches)
+    after.load_state_dict(before.state_dict())
+    assert next(iter(after)).tolist() == next(batches).tolist()
