@@ -1,5 +1,6 @@
 """The `source` of a rule: checking it, and finding where it changes its law."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -50,17 +51,24 @@ def change_positions(source: FlatPlan, epochs: range = range(MAX_EPOCH + 1)) -> 
     if not source.changes_digest:
         return
     end = min(len(source) * epochs.stop, MAX_LENGTH)
-    last = digest_of(source.mixing(end))
+    switches = sorted(len(source) * epoch for epoch in _switch_epochs(source))
+
+    def law_of(drawn: int) -> tuple[int, str]:
+        """With the stage, since two stages can have the same `mixing`, and a search needs values that never recur."""
+        return bisect_left(switches, drawn), digest_of(source.mixing(drawn))
+
+    last = law_of(end)
     drawn = min(len(source) * epochs.start + 1, end)
-    while (current := digest_of(source.mixing(drawn))) != last:
+    while (current := law_of(drawn)) != last:
         changed = end
         while changed - drawn > 1:
             middle = (drawn + changed) // 2
-            if digest_of(source.mixing(middle)) == current:
+            if law_of(middle) == current:
                 drawn = middle
             else:
                 changed = middle
-        yield drawn
+        if law_of(changed)[1] != current[1]:
+            yield drawn
         drawn = changed
 
 

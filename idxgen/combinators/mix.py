@@ -106,11 +106,10 @@ class _Mix(Plan):
         )
 
     def supplies(self) -> Iterator[Supply]:
-        phases = self._mixture.phases
-        for phase in dict.fromkeys([phases[0], phases[-1]]):
-            for number, share, total in phase.rates():
-                to_row = partial(add, int(self._bases[number]))
-                yield Supply(self._plans[number], Fraction(len(self) * share, total), to_row)
+        rates = chain.from_iterable(phase.rates() for phase in self._mixture.phases)
+        for number, share, total in dict.fromkeys(rates):
+            to_row = partial(add, int(self._bases[number]))
+            yield Supply(self._plans[number], Fraction(len(self) * share, total), to_row)
 
     def _open_sources(self, seed: int, epoch: int) -> tuple[Callable[[Ints], Routes], Callable[[int], Any]]:
         """The epoch's routing, and a function that gives a source's stream from where the epoch finds it."""

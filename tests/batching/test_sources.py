@@ -440,3 +440,31 @@ def test_a_state_loads_after_an_inner_mixture_gains_a_source(wrap, first_row):
     next(batches), next(batches)
     after.load_state_dict(before.state_dict())
     assert next(iter(after)).tolist() == next(batches).tolist()
+
+
+def test_changes_are_seen_in_a_schedule_that_ends_on_a_plain_stage():
+    lengths = np.repeat([10, 100], 1000)
+
+    def staged(changes, *last):
+        return ig.schedule([ig.mix(THOUSANDS, changes=changes)] * 3 + list(last))
+
+    def sampler(changes):
+        source = staged(changes, ig.shuffled(2000))
+        return Sampler(ig.bucketed(lengths, batch_size=10, source=source, num_batches=200), seed=0)
+
+    plain, ending = (staged({2000: [1, 9]}, *last) for last in ([], [ig.shuffled(2000)]))
+    assert len(ig.packed(lengths, capacity=400, source=ending)) == len(ig.packed(lengths, capacity=400, source=plain))
+    unchanged = sampler(None)
+    batches = iter(unchanged)
+    next(batches), next(batches)
+    with pytest.raises(ValueError, match="other changes"):
+        sampler({100: [9, 1]}).load_state_dict(unchanged.state_dict())
+
+
+def test_an_unshuffled_source_of_a_middle_phase_is_not_cut():
+    sources = [ig.sequential(120), ig.shuffled(120)]
+    source = ig.mix(sources, [0, 1], num_samples=240, changes={240: [1, 1], 24_000: [0, 1]})
+    with pytest.raises(ValueError, match="unshuffled"):
+        ig.grouped(np.arange(240) % 2, batch_size=4, source=source, num_batches=20)
+    with pytest.raises(ValueError, match="unshuffled"):
+        source.repeat_augment(3)
