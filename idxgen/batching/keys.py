@@ -131,14 +131,15 @@ class _Grouper(Batcher):
     def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
         by_key = Groups(self._keys_of(draws), ignore=())
         offsets, times = by_key.tables()
-        starts, ends, key_offsets = _spans(offsets, self._sizes[by_key.classes], keep_short=flush)
+        sizes = self._sizes[by_key.classes]
+        starts, ends, key_offsets = _spans(offsets, sizes, keep_short=flush)
         taken, cuts = spell_out(starts, ends, np.arange(len(starts), dtype=np.int64))
         gather(times, taken)
         indices = draws.take(taken)
         rows, copies = count_copies(indices)
         if len(rows) < len(indices):
             deal_copies(rows, copies, cuts, key_offsets, indices)
-        is_full = ends - starts == self._sizes[self._keys.take(draws.take(times[starts]))]
+        is_full = ends - starts == sizes.repeat(np.diff(key_offsets))
         in_turn = times[np.where(is_full, ends - 1, starts)].argsort(kind="stable")
         return take_batches(indices, cuts, in_turn), np.delete(draws, taken)
 

@@ -34,9 +34,17 @@ class Recipe(NamedTuple):
     shuffle: bool
 
     @property
-    def reorders(self) -> bool:
+    def _reorders(self) -> bool:
         """Whether the rule itself depends on the seed and the epoch."""
         return self.shuffle and self.batcher.cost is not None
+
+    @property
+    def needs_seed(self) -> bool:
+        return self._reorders or self.source.needs_seed
+
+    @property
+    def needs_epoch(self) -> bool:
+        return self._reorders or self.source.needs_epoch
 
 
 class _Window(NamedTuple):
@@ -66,11 +74,10 @@ class Scan:
 
     def __init__(self, recipe: Recipe, seed: int, epoch: int) -> None:
         self._recipe = recipe
-        self._seed = seed
         self._epoch = epoch
         # Under one key for all epochs of a shuffled source, a cut would always keep the same bands of length.
-        own_seed = seed if recipe.reorders or recipe.source.needs_seed else 0
-        own_epoch = epoch if recipe.reorders or recipe.source.needs_epoch else 0
+        own_seed = seed if recipe.needs_seed else 0
+        own_epoch = epoch if recipe.needs_epoch else 0
         self._key = derive_key(_WINDOW, own_seed, own_epoch)
         self._top_up_key = derive_key(_TOP_UP, own_seed, own_epoch)
         self._read_source = recipe.source.open(seed, epoch)
