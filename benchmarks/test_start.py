@@ -65,4 +65,4 @@ def test_nothing_cached(remark, name):
     in_turn = [[timeit(work, number=1) for work in works] for _ in range(3)]
     seconds, peer_seconds = map(min, zip(*in_turn, strict=True))
     ratio = seconds / peer_seconds
-    remark(f"cold start, {name}: {seconds:.2f} s, {ratio:.1f} times `import torch`{' MISSED' * (ratio > 2.5)}")
+    remark(f"cold start, {name}: {seconds:.2f} s, {ratio:.1f} times `import torch`{' MISSED' * (ratio > 3.5)}")

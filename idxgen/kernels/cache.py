@@ -18,8 +18,6 @@ from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-from .linking import define_symbols
-
 _PACKAGE = __name__.rpartition(".")[0]
 _BESIDE_PACKAGE = Path(__file__).parent / "__pycache__"
 _CHECKSUM_BYTES = 32
@@ -76,7 +74,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
                 stored = (folder / self._file_name(signature, context.codegen())).read_bytes()
                 payload = stored[_CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == stored[:_CHECKSUM_BYTES]:
-                    define_symbols(payload)
                     return _Format().rebuild(context, pickle.loads(payload))
         return None
 

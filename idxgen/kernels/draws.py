@@ -1,7 +1,7 @@
 """Independent draws, uniform or by weight, and the race that orders draws without replacement."""
 
 from .floats import logarithm
-from .jit import kernel, linked
+from .jit import kernel
 from .keys import below, derive, derive_key, purpose
 from .memory import empty
 from .words import Floats, Ints, bit_length, bits_of, high_product, i64, larger, low_product, shift_right, smaller, u64
@@ -20,7 +20,7 @@ def draw_uniform(size: int, seed: int, epoch: int, values: Ints) -> None:
         values[i] = below(values[i], size)
 
 
-@linked
+@kernel
 def _apportion(weights: Floats, heaviest: float, total: int, units: Ints) -> None:
     """Whole units in proportion to the weights, summing to `total`. Only a zero weight gets none."""
     mass = 0.0

@@ -9,18 +9,10 @@ from typing import Any, NoReturn, TypeVar, cast
 import numba
 
 from .cache import KernelCache, can_cache
-from .compiler import QuickCompiler
-from .linking import by_address
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "no_rewrites": True,
-    "pipeline_class": QuickCompiler,
-}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
 def _refuse_to_interpret(*arguments: Any) -> NoReturn:
@@ -28,19 +20,13 @@ def _refuse_to_interpret(*arguments: Any) -> NoReturn:
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, for callers in Python. The kernels of this package are kept on disk."""
+    """Compile a function on its first use. The kernels of this package are kept on disk."""
     if numba.config.DISABLE_JIT:
         return cast(Function, _refuse_to_interpret)
     dispatcher = numba.njit(function, **_OPTIONS)
     if can_cache(function.__module__):
         dispatcher._cache = KernelCache(f"{function.__module__}.{function.__name__}")  # numba has no public hook.
     return dispatcher
-
-
-def linked(function: Function) -> Function:
-    """A kernel that others call too. It is compiled once, and they call it by its address."""
-    dispatcher = kernel(function)
-    return dispatcher if numba.config.DISABLE_JIT else by_address(dispatcher)
 
 
 def helper(function: Function) -> Function:

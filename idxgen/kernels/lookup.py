@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .jit import linked
+from .jit import kernel
 from .keys import derive
 from .memory import empty
 from .permute import permute_lanes
 from .words import Ints, bit_length, u64
 
 
-@linked
+@kernel
 def gather(table: Ints, values: Ints) -> None:
     for i in range(len(values)):
         values[i] = table[u64(values[i])]
@@ -24,7 +24,7 @@ def build_guide(offsets: Ints) -> Ints:
     return ended.cumsum(out=ended)[:-1]
 
 
-@linked
+@kernel
 def locate(offsets: Ints, guide: Ints, values: Ints) -> Ints:
     """Return the span that holds each value, and make the value relative to that span's start."""
     shift = bit_length(offsets[-1] - 1) - bit_length(len(guide) - 1)
@@ -40,7 +40,7 @@ def locate(offsets: Ints, guide: Ints, values: Ints) -> Ints:
     return spans
 
 
-@linked
+@kernel
 def sizes_of(offsets: Ints, spans: Ints) -> Ints:
     sizes = empty(len(spans))
     for i in range(len(spans)):
@@ -48,7 +48,7 @@ def sizes_of(offsets: Ints, spans: Ints) -> Ints:
     return sizes
 
 
-@linked
+@kernel
 def shuffle_within(key: int, owners: Ints, sizes: Ints, slots: Ints) -> None:
     """Send each slot through the permutation that `key` gives its owner: a class, round or pool."""
     keys = empty(len(slots))
@@ -57,7 +57,7 @@ def shuffle_within(key: int, owners: Ints, sizes: Ints, slots: Ints) -> None:
     permute_lanes(slots, keys, sizes)
 
 
-@linked
+@kernel
 def fetch_members(offsets: Ints, members: Ints, classes: Ints, slots: Ints) -> None:
     """Replace each slot of a class with the row that stands there."""
     for i in range(len(slots)):

@@ -6,7 +6,7 @@ left. Each level adds at most 1/2 to a source's error, and any t can be answered
 """
 
 from .divide import wide_divmod
-from .jit import kernel, linked
+from .jit import kernel
 from .keys import derive
 from .memory import empty, zeros
 from .words import Ints, Matrix, count_bits, i64, larger, lowest_bit, shift_right, u64
@@ -15,7 +15,7 @@ _RUN_BITS = 6  # A run is 64 positions, so a set of them is one word.
 RUN = 1 << _RUN_BITS
 
 
-@linked
+@kernel
 def _choose_bits(candidates: Ints, counts: Ints, keys: Ints, chosen: Ints) -> None:
     """For each lane, a uniform subset of `count` of its set bits, by halving the undecided ones at random."""
     lanes = len(chosen)
@@ -47,7 +47,7 @@ def _choose_bits(candidates: Ints, counts: Ints, keys: Ints, chosen: Ints) -> No
                 counts[at] = counts[i]
 
 
-@linked
+@kernel
 def _descend(weights: Ints, carries: Ints, run_keys: Ints, wanted: Ints, visits: Matrix, children: Matrix) -> int:
     """Take visits one level down, and return how many there are then.
 

@@ -10,7 +10,7 @@ many rounds, so a position is followed through the swaps of an exact Fisher-Yate
 import numpy as np
 
 from .divide import quotient
-from .jit import helper, linked
+from .jit import helper, kernel
 from .memory import LANES, empty, lane_row
 from .words import Ints, b8, bit_length, i64, larger, low_product, lowest_bit, smaller, u32, u64
 
@@ -99,7 +99,7 @@ def _note_strays(outside: int, first: int, places: Ints, count: int) -> int:
     return count
 
 
-@linked
+@kernel
 def _encipher(values: Ints, key: int, size: int) -> None:
     columns = lane_row()
     rows = lane_row()
@@ -119,7 +119,7 @@ def _encipher(values: Ints, key: int, size: int) -> None:
             values[u64(start + i)] = (i64(rows[i]) << i64(bits)) | i64(columns[i])
 
 
-@linked
+@kernel
 def permute(values: Ints, key: int, size: int) -> None:
     """Replace each value, which is below `size`, with its image."""
     if size <= TINY:
@@ -149,7 +149,7 @@ def permute(values: Ints, key: int, size: int) -> None:
             count += strays[i] >= size
 
 
-@linked
+@kernel
 def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     columns = lane_row()
     rows = lane_row()
@@ -192,7 +192,7 @@ def _encipher_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
             values[u64(start + i)] = (i64(rows[i]) << (32 - i64(spare_bits[i]))) | i64(columns[i])
 
 
-@linked
+@kernel
 def permute_lanes(values: Ints, keys: Ints, sizes: Ints) -> None:
     """Replace each value with its image under its own key and size."""
     _encipher_lanes(values, keys, sizes)

@@ -6,7 +6,7 @@ segment_totals[g] frames lie in the segments before it. Category c is
 category_members[category_offsets[c]:category_offsets[c + 1]]. Empty arrays switch a feature off.
 """
 
-from .jit import helper, kernel, linked
+from .jit import helper, kernel
 from .keys import below, derive, derive_key, purpose
 from .lookup import gather
 from .memory import empty, zeros
@@ -45,7 +45,7 @@ def _deal(notes: Matrix, stamp: int, deck: int, word: int, top: int, end: int) -
     return card
 
 
-@linked
+@kernel
 def _by_category(
     category_offsets: Ints, category_members: Ints, notes: Matrix, stamp: int, key: int, wanted: int, chosen: Ints
 ) -> int:

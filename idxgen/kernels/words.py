@@ -6,7 +6,7 @@ skips numba's check for negative indices.
 """
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Ints: TypeAlias = NDArray[np.int64]
-Matrix: TypeAlias = Annotated[Ints, "two axes"]
+Matrix: TypeAlias = Ints  # It has two axes.
 Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
 
