@@ -69,6 +69,6 @@ bench-matrix: .venv/bench-ready
 	if command -v micromamba >/dev/null; then \
 		micromamba create -q -y -p "$(CURDIR)/$(@D)" -c conda-forge python=3.10 pytorch-cpu=2.6 pip; \
 	else sh .ci/make-env 3.10 $(@D); fi
-	$(@D)/bin/python -m pip install -q -e ".[test]" pytest-xdist psutil "torch==2.6.*" "accelerate==1.9.0" \
+	$(@D)/bin/python -m pip install -q -e ".[test]" pytest-xdist "torch==2.6.*" "accelerate==1.9.0" \
 		"lightning==2.5.0" "pytorch-lightning==2.5.0" "torchdata==0.11.0" "transformers==5.3.0"
 	touch $@

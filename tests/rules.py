@@ -32,6 +32,7 @@ class Model:
         self.place, self.alone, self.plan = place, place["world_size"] == 1, PLANS[0]
         self.chosen = self.loaded = self.last = None
         self.pending = self.left = self.peeked_since_choice = False
+        self.chose_peek = False  # Whether only peeks have used the last set_epoch.
         self.peeks = self.attempts = 0
         self.shown = None  # The pass that has moved since the last call, if one has.
 
@@ -57,8 +58,9 @@ class Model:
         return Spot(self.plan, last.epoch)
 
     def begin(self, peek=False):
-        spot, self.chose_peek = self.start(), self.pending
+        spot = self.start()
         peek = peek and not spot.complete
+        self.chose_peek = peek and (self.pending or self.chose_peek)
         self.peeks = self.peeks + 1 if peek else 0
         self.peeked_since_choice = peek
         if not peek or self.peeks > 2 or (self.alone and not self.loaded):
@@ -136,7 +138,7 @@ def check_random_run(build, seed, most_open):
             elif not spot.complete and not (unsure and most_open == 1):
                 assert listed(islice(iterator, 1)) == model.read(spot, 1), log
                 model.shown = model.last = spot
-                model.pending |= model.peeks == 1 and model.chose_peek
+                model.pending |= model.chose_peek
                 model.peeks, model.peeked_since_choice, unsure = 0, False, False
             del iterator
         elif action == "epoch":
@@ -163,7 +165,7 @@ def check_random_run(build, seed, most_open):
             model.pending &= not model.peeked_since_choice
             chosen = model.chosen if model.pending else None
             model.chosen, model.loaded, model.last, model.shown = chosen, replace(spot, plan=model.plan), None, None
-            model.peeks, model.attempts, model.left, unsure = 0, 0, False, False
+            model.peeks, model.attempts, model.left, model.chose_peek, unsure = 0, 0, False, False, False
             opened[:] = [(iterator, None) for iterator, _ in opened]
         elif action == "copy":
             real = dice.choice([copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])(real)

@@ -30,8 +30,9 @@ class Sampler(Adapter):
         rank: int | None = None,
         world_size: int | None = None,
         tail: Tail | None = None,
+        auto_epoch: bool = False,
     ) -> None:
-        self.feed = Feed(plan, Arrays(), seed=seed, rank=rank, world_size=world_size, tail=tail)
+        self.feed = Feed(plan, Arrays(), seed=seed, rank=rank, world_size=world_size, tail=tail, auto_epoch=auto_epoch)
 
     def __iter__(self) -> PassIterator:
         return PassIterator(self.feed)

@@ -65,6 +65,26 @@ def find_cut_source(plan: Plan, share: Fraction) -> Plan | None:
     return None
 
 
+def misses_rows_at_stride(plan: Plan, stride: int) -> bool:
+    """Return whether some rows never come if only every `stride`-th epoch is read."""
+    for source, units, _ in unshuffled_supplies(plan):
+        if units and not _survives_cut(source, units * stride, math.ceil(units)):
+            return True
+    return _skips_windows(plan, Fraction(1), stride)
+
+
+def _skips_windows(plan: Plan, epochs: Fraction, stride: int) -> bool:
+    """Each pass reads so many `epochs` of this plan, and then the next `stride - 1` times as many are skipped."""
+    if plan.description.class_windows is None:
+        used = (supply for supply in plan.supplies() if supply.units)
+        return any(_skips_windows(part, epochs * units / len(part), stride) for part, units, _ in used)
+    if (period := epochs * stride).denominator > 1:  # The passes drift over the plan's epochs.
+        return False
+    sizes, widths = (np.asarray(each, object) for each in plan.description.class_windows)  # Products can be huge.
+    between_starts = np.gcd(widths * period.numerator, sizes)
+    return bool(((between_starts > widths * math.ceil(epochs)) & (widths > 0)).any())
+
+
 def is_unfinished(supply: Supply, epochs: int) -> bool:
     """Whether so many epochs stop short of an unshuffled plan's end."""
     return math.ceil(supply.units * epochs) < _lap(supply.part)

@@ -13,27 +13,28 @@ from .positions import MappedPositions
 from .reach import find_cut_source
 
 
-class _Repeated(MappedPositions):
+class Repeated(MappedPositions):
     """Position p holds what stood at p // k, for as long as the description says."""
 
     def __init__(self, call: str, inner: FlatPlan, k: int, description: Description) -> None:
         super().__init__(inner, description._replace(name=f"{description.name}.{call}({k})"))
         self._call = call
-        self._k = k
+        self.k = k
+        self.is_whole = call == "repeat"  # `repeat_augment` keeps only the start of the epoch.
 
     def identity(self) -> Identity:
-        return self._call, self._inner, self._k
+        return self._call, self._inner, self.k
 
     def _move(self, values: Ints) -> None:
-        values //= self._k
+        values //= self.k
 
     def _reach(self, count: int) -> int:
-        return divide_up(count, self._k)
+        return divide_up(count, self.k)
 
 
 def repeat(flat: FlatPlan, k: Any) -> FlatPlan:
     k = integer(k, "k", 1)
-    return _Repeated("repeat", flat, k, flat.description._replace(length=epoch_length(len(flat) * k)))
+    return Repeated("repeat", flat, k, flat.description._replace(length=epoch_length(len(flat) * k)))
 
 
 def repeat_augment(flat: FlatPlan, k: Any, check: Any) -> FlatPlan:
@@ -46,4 +47,4 @@ def repeat_augment(flat: FlatPlan, k: Any, check: Any) -> FlatPlan:
             f"reach some rows of the unshuffled {cut!r}. Use .repeat({k}), which keeps every row, or a shuffled "
             "plan. To leave those rows out, pass check=False"
         )
-    return _Repeated("repeat_augment", flat, k, flat.description._replace(default_tail="pad"))
+    return Repeated("repeat_augment", flat, k, flat.description._replace(default_tail="pad"))

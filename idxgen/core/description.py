@@ -4,6 +4,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..kernels.words import Ints
 from .layout import Tail
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Description(NamedTuple):
         chunk: the most indices that one read should hold.
         highest_index: needed only where `dataset_size` is None.
         parts: the plans that this one is made of.
+        class_windows: if each epoch takes the next rows of every class, the classes' sizes and how many it takes.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Description(NamedTuple):
     chunk: int = CHUNK
     highest_index: int = -1
     parts: tuple["Plan", ...] = ()
+    class_windows: tuple[Ints, Ints | int] | None = None
 
 
 def chunk_for(rows: int, batches: int, largest: int) -> int:

@@ -47,6 +47,7 @@ class Layout:
         self.run = run
         self.rank = rank
         self.world_size = world_size
+        self.tail = tail
         self.start = start
         self.interleaved = interleaved
         self.step = run * world_size

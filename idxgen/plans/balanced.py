@@ -24,7 +24,7 @@ class _Balanced(FlatPlan):
 
     def __init__(self, groups: Groups, rounds: int, shuffle: bool) -> None:
         length = epoch_length(rounds * groups.class_count)
-        super().__init__(describe("balanced", length, groups, shuffle))
+        super().__init__(describe("balanced", length, groups, shuffle, rounds if shuffle else None))
         self._groups = groups
         self._rounds = rounds
         self._largest = int(groups.sizes.max())

@@ -22,9 +22,17 @@ PerClass = int | Literal["min", "median", "mean", "max"]
 _CLASS_ORDER = purpose("classes class order")
 
 
-def describe(name: str, length: int, groups: Groups, shuffle: bool) -> Description:
-    chunk = 4 * CHUNK  # A read takes several calls.
-    return Description(name, length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle, chunk=chunk)
+def describe(name: str, length: int, groups: Groups, shuffle: bool, widths: Ints | int | None) -> Description:
+    """`widths` says how far each class's window moves in an epoch, if it moves."""
+    return Description(
+        name,
+        length,
+        groups.dataset_size,
+        needs_seed=shuffle,
+        needs_epoch=shuffle,
+        chunk=4 * CHUNK,  # A read takes several calls.
+        class_windows=None if widths is None else (groups.sizes, widths),
+    )
 
 
 def open_windows(seed: int, turns: int, widest: int) -> Callable[[Ints, Ints, Ints, Ints], None]:

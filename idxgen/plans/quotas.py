@@ -34,7 +34,9 @@ class _Quotas(FlatPlan):
         self._widest = int(max(quotas.max(), groups.sizes.max()))
         self._shuffle = shuffle
         self._rotate = rotate and shuffle
-        super().__init__(describe(name, int(self._quota_offsets[-1]), groups, shuffle))
+        super().__init__(
+            describe(name, int(self._quota_offsets[-1]), groups, shuffle, quotas if self._rotate else None)
+        )
 
     def identity(self) -> Identity:
         return "quotas", self._groups, self._quota_offsets, self._shuffle, self._rotate

@@ -42,6 +42,8 @@ class Adapter:
 
     @epoch.setter
     def epoch(self, epoch: int) -> None:
+        if self.feed.auto_epoch:
+            raise AttributeError("with auto_epoch=True the epoch cannot be assigned; load a state, or call seek")
         self.set_epoch(epoch)
 
     @property
@@ -65,12 +67,31 @@ class Adapter:
         return self.feed.place()[1]
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the passes that follow. An open pass finishes its own."""
+        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call."""
         self.feed.set_epoch(epoch)
 
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from the next pass on. The length may differ, and the epoch count goes on."""
         self.feed.set_plan(plan)
+
+    def seek(self, batches: int, *, since: dict[str, Any] | None = None) -> None:
+        """Go on as if this rank had received so many more batches. This acts as a loaded state does.
+
+        Args:
+            batches: the updates times their accumulation. A sampler that yields single indices counts those.
+            since: the state to count from. Without one, the count starts at the beginning of epoch 0.
+
+        Raises:
+            ValueError: if `since` does not fit, or if it is left out after a state of another step size was loaded.
+
+        >>> import idxgen
+        >>> from idxgen_adapters.plain import Sampler
+        >>> sampler = Sampler(idxgen.sequential(6).batch(2))
+        >>> sampler.seek(4)
+        >>> sampler.epoch, [batch.tolist() for batch in sampler]
+        (1, [[2, 3], [4, 5]])
+        """
+        self.feed.seek(batches, since=since)
 
     def __len__(self) -> int:
         return self.feed.count()

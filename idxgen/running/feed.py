@@ -1,18 +1,22 @@
 """A plan bound to a seed, a rank and a form. It turns the cursor's decisions into passes and states."""
 
 import copy
+import warnings
 from collections.abc import Iterator
 from functools import partial
+from operator import sub
 from typing import Any
 
+from ..combinators.reach import misses_rows_at_stride
 from ..core.layout import Layout, Tail, check_tail
 from ..core.plan import Plan, check_plan, check_seed
-from ..inputs.arguments import MAX_WORLD_SIZE, integer
+from ..inputs.arguments import MAX_WORLD_SIZE, flag, integer
 from . import state as stored
 from .cursor import Advance, Cursor
 from .dealt_plans import note_dealing
 from .forms import Form
 from .passes import Pass
+from .seeking import progress_after
 from .state import Progress
 
 
@@ -20,6 +24,7 @@ class Feed:
     """What every adapter owns. One for a framework overrides `default_place`, `choose_tail` or `begin`.
 
     Attributes:
+        auto_epoch: whether each pass takes the next epoch, whatever `set_epoch` and `advance` say.
         advance: when a pass takes the next epoch by itself.
         needs_even_steps: whether unequal steps could hang a job, so that they must be asked for.
         counts_deliveries: whether the position is what left a loader, and not what entered it.
@@ -40,6 +45,7 @@ class Feed:
         rank: int | None = None,
         world_size: int | None = None,
         tail: Tail | None = None,
+        auto_epoch: bool = False,
     ) -> None:
         self.plan = check_plan(plan)
         self.form = form
@@ -47,7 +53,11 @@ class Feed:
         self.rank = None if rank is None else integer(rank, "rank")
         self.world_size = None if world_size is None else integer(world_size, "world_size", 1, MAX_WORLD_SIZE)
         self.tail = None if tail is None else check_tail(tail)
+        self.auto_epoch = flag(auto_epoch, "auto_epoch")
         self.cursor = Cursor()
+        self._recent_epochs: tuple[int, ...] = ()
+        self._loaded_step_sizes: frozenset[int] = frozenset()
+        self._ranks_at_seek: tuple[int, bool] | None = None
         self.check(plan)
 
     def check(self, plan: Plan) -> None:
@@ -91,7 +101,8 @@ class Feed:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the passes that follow. An open pass finishes its own."""
-        self.cursor.set_epoch(epoch)
+        if not self.auto_epoch:
+            self.cursor.set_epoch(epoch)
 
     def set_seed(self, seed: int | None) -> None:
         """Use another seed from the next pass on."""
@@ -102,17 +113,47 @@ class Feed:
         """Use another plan from the next pass on. The epoch count goes on."""
         check_seed(check_plan(plan), self.seed)
         self.check(plan)
-        latest = self.cursor.latest
-        last = self.cursor.loaded or (None if latest is None else latest.progress())
+        current = self.cursor.in_hand
+        last = self.cursor.loaded or (None if current is None else current.progress())
         if last is not None and last.plan is not None:
             resumes = last is self.cursor.loaded and last.plan.state_key == plan.state_key
             stored.check_switch(last.plan, plan, last if resumes else last.completed())
         self.cursor.leave_pass()
         self.plan = plan
 
+    def upcoming(self, advance: Advance | None = None) -> Progress:
+        """Return where the next pass would start."""
+        return self.cursor.upcoming(self._advance(advance), self.is_alone())
+
+    def _advance(self, advance: Advance | None) -> Advance:
+        return Advance.AUTO_EPOCH if self.auto_epoch else advance or self.advance
+
+    def _ranks(self) -> tuple[int, bool]:
+        return self.place()[1], self.is_alone()
+
     def begin(self, reader: object, advance: Advance | None = None) -> Pass:
         """Start a pass, which stays open while `reader` lives."""
-        return self.cursor.begin(partial(self.open_pass, reader), advance or self.advance, self.is_alone())
+        if self._ranks_at_seek is not None and self.cursor.loaded is not None and self._ranks_at_seek != self._ranks():
+            raise RuntimeError(
+                "seek was called before this sampler knew how the ranks share it, so it counted the wrong batches. "
+                "Call it once the ranks have started; where Accelerate shards a bare sampler, use a Loader"
+            )
+        current = self.cursor.begin(partial(self.open_pass, reader), self._advance(advance), self.is_alone())
+        if current.start.epoch not in self._recent_epochs[-1:]:
+            self._note_epoch(current)
+        return current
+
+    def _note_epoch(self, current: Pass) -> None:
+        """Warn once the epochs have gone up twice by one stride, if that leaves rows out for ever."""
+        epochs = self._recent_epochs = (*self._recent_epochs[-3:], current.stream_epoch)
+        *before, stride = [0, *map(sub, epochs[1:], epochs)]
+        is_new = before[-1:] == [stride] and before[-2:-1] != [stride]
+        if stride > 1 and is_new and misses_rows_at_stride(current.plan, stride):
+            warnings.warn(
+                f"the epoch goes up by {stride} from pass to pass, and at that stride {current.plan!r} never reaches "
+                "some of its rows. Give set_epoch the number of the pass, or build the sampler with auto_epoch=True",
+                stacklevel=2,
+            )
 
     def open_pass(self, reader: object, start: Progress) -> Pass:
         plan = self.plan
@@ -139,7 +180,7 @@ class Feed:
 
         With `steps`, it is where the run stood after so many batches of this pass, for code that fetches ahead.
         """
-        current = self.cursor.in_hand()
+        current = self.cursor.in_hand
         if steps is not None:
             steps = integer(steps, "steps", 0, current.steps if current else 0)
         return self.save(self.cursor.standing() if current is None or steps is None else current.progress(steps))
@@ -151,8 +192,41 @@ class Feed:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a state. One that does not fit raises ValueError and changes nothing."""
+        progress = self._read_state(state)
+        self._go_on_from(progress)
+        self._loaded_step_sizes |= {progress.step_size}
+        self._ranks_at_seek = None
+
+    def seek(self, batches: int, *, since: dict[str, Any] | None = None) -> None:
+        """Go on as if this rank had received so many more batches since a state, or since the start of epoch 0."""
+        batches = integer(batches, "batches")
+        step_size = self.step_size()
+        if since is None and (others := self._loaded_step_sizes - {step_size}):
+            raise ValueError(
+                f"this run has had steps of {min(others)} and now has steps of {step_size}, so a count from its start "
+                "would end at the wrong place. Pass the state that was loaded, as in seek(batches, since=state)"
+            )
+        start = Progress(0, step_size=step_size) if since is None else self._read_state(since)
+        if self.adopts_seed and self.plan.needs_seed and (start.seed is None or start.drawn):
+            raise ValueError("this sampler has no seed, so a count of batches fixes no order; build it with seed=")
+        seed = start.seed if self.adopts_seed else self.seed
+
+        def open_unseen(point: Progress) -> Pass:
+            point = point._replace(plan=self.plan, seed=seed, step_size=step_size)
+            return Pass(self.plan, point, self.layout(self.plan, point.position), self)
+
+        progress = progress_after(batches, start, open_unseen, self.form)
+        self.check_progress(progress)
+        self._go_on_from(progress)
+        self._loaded_step_sizes |= {start.step_size}
+        self._ranks_at_seek = self._ranks()
+
+    def _read_state(self, state: dict[str, Any]) -> Progress:
         progress = stored.load(self.plan, state)
         self.check_progress(progress)
+        return progress
+
+    def _go_on_from(self, progress: Progress) -> None:
         if self.adopts_seed and progress.seed is not None and not progress.drawn:
             self.adopt_seed(progress.seed)
         self.cursor.load(progress if progress.drawn else progress._replace(seed=self.seed))

@@ -53,7 +53,7 @@ class _Runs:
                 return progress
         if cursor.loaded is None:
             with suppress(RuntimeError):  # That is for the first `next` to raise.
-                return cursor.upcoming(Advance.ALWAYS if self.endless else self.feed.advance, self.feed.is_alone())
+                return self.feed.upcoming(Advance.ALWAYS if self.endless else None)
         return cursor.standing()
 
 

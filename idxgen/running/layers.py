@@ -41,11 +41,12 @@ def _held_by(layer: object) -> Iterator[object]:
     for name, value in getattr(layer, "__dict__", {}).items():
         if name in _NOT_SAMPLERS:
             continue
-        if _is_layer(value):
+        if is_layer(value):
             yield value
-        elif isinstance(value, list | tuple) and value and _is_layer(value[0]):
-            yield from filter(_is_layer, value[:_MOST_LAYERS])
+        elif isinstance(value, list | tuple):
+            yield from filter(is_layer, value[:_MOST_LAYERS])
 
 
-def _is_layer(value: object) -> bool:
+def is_layer(value: object) -> bool:
+    """Return whether this could be a loader, a sampler, or an iterator over one."""
     return hasattr(type(value), "__iter__") and hasattr(value, "__dict__")

@@ -53,11 +53,13 @@ class Pass:
     Attributes:
         start: where it began, with its plan and seed.
         steps: how many steps complete the epoch.
-        peek_size: the most items that one look at a batch takes, with any that a loader fetches ahead.
-        earnest: whether it is known to be no peek.
+        peek_size: the most items that one look at a batch takes, with any that a loader fetches ahead. It is None
+            where the pass is known to be no peek.
         endless: whether it is one of an endless loop, whose reader will surely finish it.
         received: the units that reached the user, if a loader counts them because it fetches ahead.
+        skipped: the units at its start that a framework throws away.
         ended: whether its reader has come to the end.
+        left: whether it counts as ended once it stops, because the plan has changed.
         superseded: whether a state was loaded over it, from which its reader must go on.
     """
 
@@ -66,15 +68,15 @@ class Pass:
         self.start = start
         self.layout = layout
         self.steps = layout.steps
-        self.peek_size = 1
-        self.earnest = False
+        self.peek_size: int | None = 1
         self.endless = False
         self.received: int | None = None
+        self.skipped = 0
         self.ended = False
+        self.left = False
         self.superseded = False
         self._reader: weakref.ref[object] | None = weakref.ref(reader)
         self._reading = _Reading((0, start.partial, 0), [])
-        self._mark = 0
 
     @property
     def stream_epoch(self) -> int:
@@ -127,19 +129,17 @@ class Pass:
     def _taken(self) -> int:
         return self.handed_out() if self.received is None else self.received
 
-    def mark(self) -> None:
-        self._mark = self._taken()
-
-    @property
-    def moved(self) -> bool:
-        """Whether it has gone on since `mark`."""
-        return self._taken() != self._mark
-
     @property
     def is_peek(self) -> bool:
         """Whether it may yet turn out to be one look at a batch."""
-        most = self.peek_size if self.received is None else 1
-        return not (self.ended or self.earnest) and self._taken() <= most
+        if self.ended or self.endless or self.peek_size is None:
+            return False
+        return self._taken() <= (self.peek_size if self.received is None else 1)
+
+    @property
+    def reached(self) -> tuple[int, bool] | None:
+        """A value that changes whenever the pass goes on. It is None for a peek."""
+        return None if self.is_peek else (self._taken(), self.ended)
 
     @property
     def must_restart(self) -> bool:

@@ -94,9 +94,9 @@ def in_dataset_order(
     if (feed := feed_of(plan)) is None:
         _check_dealing(check_plan(plan), len(by_rank))
     else:
-        if (latest := feed.cursor.latest) is None:
+        if (latest := feed.cursor.in_hand) is None:
             raise ValueError(f"{plan!r} has not been read yet; pass the loader or sampler that gave these results")
-        plan, seed, epoch, tail = latest.plan, latest.start.seed, latest.stream_epoch, tail or feed.tail
+        plan, seed, epoch, tail = latest.plan, latest.start.seed, latest.stream_epoch, tail or latest.layout.tail
     keys = []
     for rank, result in enumerate(by_rank):
         shard = plan.shard(seed=seed, epoch=epoch, rank=rank, world_size=len(by_rank), tail=tail)

@@ -12,7 +12,7 @@ import numpy as np
 import idxgen
 from idxgen.arithmetic import divide_up
 from idxgen.inputs.arguments import MAX_SEED, flag, integer, rank_in_world
-from idxgen.running import Lists, Pass, PassIterator
+from idxgen.running import Adapter, Lists, Pass, PassIterator
 from idxgen.running.adapter import Derived
 
 from .feed import MapFeed, Steps, place
@@ -141,6 +141,8 @@ class MapSampler(Sampler):
         else:
             self.epoch = epoch
 
+    seek = Adapter.seek
+
     def _running(self) -> Pass | None:
         return getattr(self.feed.form, "running", None)
 
@@ -150,7 +152,7 @@ class MapSampler(Sampler):
 
     def _current_rng(self) -> np.random.RandomState:
         """Each pass starts a generator afresh."""
-        key = (self.seed, self._current_epoch(), self._running() or self.feed.cursor.latest)
+        key = (self.seed, self._current_epoch(), self._running() or self.feed.cursor.in_hand)
         if self._rng_of is None or self._rng_of[0] != key:
             self._rng_of = key, np.random.RandomState([*divmod(self.seed, 2**32), key[1]])
         return self._rng_of[1]

@@ -32,9 +32,12 @@ class PlanSampler(Adapter, Sampler):
         rank: int | None = None,
         world_size: int | None = None,
         tail: Tail | None = None,
+        auto_epoch: bool = False,
     ) -> None:
         rank, world_size = place(rank, world_size)
-        self.feed = PlanFeed(plan, Lists(), seed=seed, rank=rank, world_size=world_size, tail=tail)
+        self.feed = PlanFeed(
+            plan, Lists(), seed=seed, rank=rank, world_size=world_size, tail=tail, auto_epoch=auto_epoch
+        )
 
     @property
     def batch_size(self) -> None:

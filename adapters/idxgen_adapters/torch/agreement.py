@@ -4,15 +4,17 @@
 """
 
 import json
-import os
 import time
 from collections import Counter
+from functools import cache
 from typing import Any
 
+import psutil
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
 from .call_stack import call_site
+from .hosts.pytorch import PYTORCH
 
 _WAIT_FOR_RANK_0 = 5.0  # Seconds.
 _ADVICE = {
@@ -24,14 +26,19 @@ _ADVICE = {
     "order": "Let `make` use only the seed and epoch that it is given, and no global generator",
 }
 
+_IMPORTED_AT = time.time()
 _visits: Counter[str] = Counter()
 
 
 def _next_visit(place: str) -> str:
     """A name that ranks share if they have come to this place equally often."""
     _visits[place] += 1
-    restart = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # The store can outlive a failed attempt.
-    return f"idxgen/{restart}/{place}/{_visits[place]}"
+    return f"idxgen/{place}/{_visits[place]}"
+
+
+def can_compare(group: Any) -> bool:
+    """These two back ends have only a placeholder for a store."""
+    return dist.get_backend(group) not in ("fake", "mpi")
 
 
 class Agreement:
@@ -71,7 +78,7 @@ class Agreement:
         keys = [f"{self._name}/seed {epoch}", _next_visit(f"{fingerprint}/{call_site()}")]
         deadline = time.monotonic() + _WAIT_FOR_RANK_0
         while dist.get_rank(group) and time.monotonic() < deadline:
-            if any(_store(group).check([key]) for key in keys):
+            if any(_store(group).check([key]) and _is_fresh(_store(group).get(key)) for key in keys):
                 break
             time.sleep(0.002)
         for key in keys:
@@ -80,10 +87,26 @@ class Agreement:
 
 
 def _first_offer(group: Any, key: str, value: Any) -> Any:
-    return json.loads(_store(group).compare_set(key, "", json.dumps(value)))
+    """Return the first value that any rank has offered under this key, in this attempt of the job."""
+    store = _store(group)
+    offer = json.dumps([time.time(), value])
+    first = store.compare_set(key, "", offer)
+    if not _is_fresh(first):
+        first = store.compare_set(key, first, offer)
+    return json.loads(first)[1]
+
+
+def _is_fresh(entry: bytes) -> bool:
+    """torchrun's store can outlive a failed attempt. Its count of restarts is no help, since each node has its own."""
+    return not dist.is_torchelastic_launched() or json.loads(entry)[0] >= _process_start()
+
+
+@cache
+def _process_start() -> float:
+    return min(psutil.Process().create_time() + 1, _IMPORTED_AT)  # Linux gives a start that is up to a second early.
 
 
 def _store(group: Any) -> Any:
     group = dist.group.WORLD if group is None else group
-    # `ProcessGroup.get_group_store` is newer than the oldest torch that we allow.
-    return distributed_c10d._get_process_group_store(group)  # noqa: SLF001
+    with PYTORCH.inside():  # `ProcessGroup.get_group_store` is newer than the oldest torch that we allow.
+        return distributed_c10d._get_process_group_store(group)

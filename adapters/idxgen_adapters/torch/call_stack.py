@@ -7,26 +7,22 @@ from inspect import CO_GENERATOR
 from types import FrameType
 from typing import Any, NamedTuple
 
-_HOSTS = (
-    "torch.utils.data",
-    "torchdata",
-    "accelerate",
-    "lightning",
-    "pytorch_lightning",
-    "transformers.trainer",
-    "keras",
-)
-
 
 class Caller(NamedTuple):
-    """A framework's frame above the current call. It counts only if it reads the very sampler that asks."""
+    """A framework's frame above the current call."""
 
     module: str
-    function: str
     frame: FrameType
 
-    def get(self, variable: str) -> Any:
-        return self.frame.f_locals.get(variable)
+    @property
+    def owner(self) -> Any:
+        """The object whose method is running, if there is one."""
+        return self.frame.f_locals.get("self")
+
+    @property
+    def is_iterating(self) -> bool:
+        code = self.frame.f_code
+        return bool(code.co_flags & CO_GENERATOR) or code.co_name == "__iter__"
 
 
 def _frames() -> Iterator[FrameType]:
@@ -40,10 +36,14 @@ def _module_of(frame: FrameType) -> str:
     return frame.f_globals.get("__name__") or ""
 
 
-def find_callers() -> list[Caller]:
-    """Nearest first."""
-    modules = ((_module_of(frame), frame) for frame in _frames())
-    return [Caller(module, frame.f_code.co_name, frame) for module, frame in modules if module.startswith(_HOSTS)]
+def find_callers(prefixes: tuple[str, ...]) -> list[Caller]:
+    """Return the frames whose module's name has one of these prefixes, nearest first."""
+    return [Caller(module, frame) for frame in _frames() if (module := _module_of(frame)).startswith(prefixes)]
+
+
+def nearest(kind: type, callers: list[Caller]) -> Any:
+    """Return the nearest object of this class that has a method running, or None."""
+    return next((caller.owner for caller in callers if isinstance(caller.owner, kind)), None)
 
 
 def call_site() -> str:

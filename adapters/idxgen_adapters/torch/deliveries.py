@@ -1,75 +1,56 @@
-"""Counting the batches that leave a Loader, which fetches ahead."""
+"""Counting the batches that leave a DataLoader, which fetches ahead."""
 
+import weakref
 from collections.abc import Callable, Iterator
-from itertools import chain, repeat
 from typing import Any
 
+from torch.utils.data import DataLoader
+
 from idxgen.running import Pass
+from idxgen.running.layers import feeds_in
 
-from .call_stack import find_callers
-from .hosts import accelerate
-from .loader_feed import LoaderFeed
-from .samplers import IndexView, TorchAdapter, largest_batch
+from .hosts.pytorch import PYTORCH
 
 
-class LoaderBatches(TorchAdapter):
-    """A Loader's batch sampler, which is all that Accelerate keeps when it builds the loader again.
+class CountingLoader(DataLoader[Any]):
+    """A DataLoader over a Loader's batch sampler, which tells the feed how many batches have reached the user.
 
-    Accelerate takes every W-th batch, so it is shown each of this rank's batches W times.
+    Attributes:
+        held_back: how many batches its own reader takes before it passes the first one on.
     """
 
-    feed: LoaderFeed
+    held_back = 0
+    _holder: Callable[[], "Deliveries | None"] | None = None  # Who reads from the persistent workers.
 
-    def __init__(self, feed: LoaderFeed) -> None:
-        self.feed = feed
-        self.sampler = IndexView(feed, feed.dataset)
+    def __iter__(self) -> Any:
+        return Deliveries(self, feeds_in(self.batch_sampler)[0])
 
-    @property
-    def batch_size(self) -> int:
-        accelerate.meet_dealer(self.feed, find_callers())
-        return self.feed.batch_size or largest_batch(self.plan)
+    def open_batches(self, reader: "Deliveries") -> Iterator[Any]:
+        """Start torch's iterator, for a pass that has begun."""
+        holder = self._holder and self._holder()
+        if holder is not None and holder.current is not None and holder.current.is_open and self.persistent_workers:
+            twin = object.__new__(type(self))  # Persistent workers serve one pass at a time.
+            vars(twin).update(vars(self), persistent_workers=False)
+            return DataLoader.__iter__(twin)
+        self._holder = weakref.ref(reader)
+        return super().__iter__()
 
-    def __len__(self) -> int:
-        """The batches of all ranks if an Accelerator runs, since that divides this number among them."""
-        place = accelerate.place()
-        if place is None or (self.feed.placed_by_hand and place != self.feed.place()):
-            return self.feed.count()
-        rank, world_size = place
-        layout = self.plan.layout(rank=rank, world_size=world_size, tail=self.feed.tail or "exact")
-        return layout.units * world_size if self.feed.tail else layout.steps * world_size - layout.idle_ranks
-
-    def __iter__(self) -> Iterator[list[int]]:
-        return chain.from_iterable(_Batches(self.feed).runs())
-
-
-class _Batches:
-    """Reads one pass for a DataLoader. Nothing happens before the first batch, since torch makes spare iterators."""
-
-    def __init__(self, feed: LoaderFeed) -> None:
-        self._feed = feed
-
-    def runs(self) -> Iterator[Iterator[list[int]]]:
-        feed = self._feed
-        current = feed.take_claimed()
-        prepared = accelerate.starting(feed) if current is None else None
-        runs = feed.read(current or feed.begin(self))
-        if prepared is None:
-            yield from runs
-            return
-        copies = prepared.place[1]
-        if feed.absorbs_skip:
-            yield repeat([0], prepared.skipped * copies)  # Thrown away unread.
-        for batch in chain.from_iterable(runs):
-            yield repeat(batch, copies)
+    def __getstate__(self) -> dict[str, Any]:
+        with PYTORCH.inside():
+            state = {**vars(self), "_holder": None}
+            del state["_iterator"]
+        return {**state, "_iterator": None}
 
 
 class Deliveries:
     """A Loader's iterator. It starts torch's at the first `next`, and counts what comes out of it."""
 
-    def __init__(self, feed: LoaderFeed, open_batches: Callable[["Deliveries"], Iterator[Any]]) -> None:
+    def __init__(self, loader: CountingLoader, feed: Any) -> None:
+        self._loader = loader
         self._feed = feed
-        self._open_batches = open_batches
+        self._held_back = loader.held_back
         self._batches: Any = None
+        self._count = 0
         self._failed = False
         self.current: Pass | None = None
 
@@ -86,22 +67,30 @@ class Deliveries:
         try:
             batch = next(self._batches)
         except StopIteration:
-            if current.handed_out() >= current.layout.units:
+            if self._held_back:  # The reader now passes on its last batch, and alone knows if the user goes further.
+                current.count_received(self._count)
+            elif current.handed_out() >= current.layout.units:
                 current.end()
             raise
         except BaseException:
             self._failed = True
             raise
-        current.count_received(self._count_after_failure(current) if self._failed else (current.received or 0) + 1)
+        self._count = self._count_after_failure(current) if self._failed else self._count + 1
+        current.count_received(self._count - self._held_back)
         self._feed.cursor.follow(current)
         return batch
 
     def _begin(self) -> Pass:
+        if self.current is not None and self._held_back:
+            raise RuntimeError(
+                "a state was loaded while this prepared loader was fetching ahead; start a new loop over it"
+            )
         self.current = None
         current = self._feed.claimed = self._feed.begin(self)
-        current.count_received(0)
+        self._count = current.skipped
+        current.count_received(self._count)
         try:
-            self._batches = self._open_batches(self)
+            self._batches = self._loader.open_batches(self)
         except BaseException:
             self._feed.claimed = None
             raise
@@ -111,4 +100,5 @@ class Deliveries:
 
     def _count_after_failure(self, current: Pass) -> int:
         """A batch that raised is behind the caller once a later one has arrived. One that timed out is not."""
-        return getattr(self._batches, "_rcvd_idx", current.handed_out())
+        with PYTORCH.inside():
+            return self._batches._rcvd_idx if self._loader.num_workers else current.handed_out()

@@ -1,40 +1,42 @@
 """The feed of the torch adapters: it follows whichever framework reads it, and compares itself with other ranks."""
 
-import sys
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from idxgen import Plan
+from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import MAX_EPOCH, integer
 from idxgen.running import Advance, Feed, Form, Pass, Progress
 
-from .agreement import Agreement
-from .call_stack import find_callers
-from .hosts import accelerate, data_loader, fabric, keras, lightning, trainer
-from .hosts.terms import Terms
-from .place import as_group, has_group, place_in
+from .agreement import Agreement, can_compare
+from .call_stack import Caller, find_callers
+from .hosts.accelerate import ACCELERATE
+from .hosts.fabric import FABRICS
+from .hosts.host import Host
+from .hosts.keras import KERAS
+from .hosts.lightning import LIGHTNINGS
+from .hosts.pytorch import PYTORCH, TORCHDATA
+from .hosts.terms import Placement, Terms
+from .hosts.transformers import TRANSFORMERS
+from .place import as_group, group_place, has_group, place_in
 
-_HOSTS = (data_loader, accelerate, trainer, fabric, lightning)
+# From the sampler outwards, so that an outer framework has the last word.
+HOSTS = PYTORCH, TORCHDATA, ACCELERATE, TRANSFORMERS, *FABRICS, *LIGHTNINGS, KERAS
+_PREFIXES = tuple(f"{host.module}." for host in HOSTS)
 
 
 class TorchFeed(Feed):
-    """The files in `hosts` read and set its attributes.
+    """It asks the hosts on the call stack for their terms, and acts on them.
 
     Attributes:
-        host_place: the data-parallel rank and size that a framework has given.
-        dealt_by_host: whether Accelerate takes each rank's share out of a whole epoch.
-        epoch_lag: how far Lightning's epoch has run ahead of ours, by counting an unfinished one as done.
-        host_length: the length that Lightning has read, and now counts on.
-        absorbs_skip: whether a loaded state stands in for the batches that Accelerate is told to skip.
+        placement: the data-parallel place that a framework has given.
+        finds_hosts: whether to look for hosts at all. A subclass of a framework tells the feed directly.
     """
 
     needs_even_steps = True
-    host_place: tuple[int, int] | None = None
-    dealt_by_host = False
-    epoch_lag = 0
-    host_length: int | None = None
-    absorbs_skip = False
+    placement: Placement | None = None
+    finds_hosts = True
+    _terms = Terms()  # Between passes, it holds only what outlasts one.
 
     def __init__(
         self,
@@ -44,7 +46,7 @@ class TorchFeed(Feed):
         seed: int | None = None,
         draw_seed: Callable[[], int] | None = None,
         process_group: Any = None,
-        **place: Any,
+        **options: Any,
     ) -> None:
         """Without a seed, `draw_seed` gives one for each pass."""
         self.process_group = as_group(process_group)
@@ -52,11 +54,7 @@ class TorchFeed(Feed):
         self._draw_seed = draw_seed if self.adopts_seed else None
         self._agreement = Agreement()
         self._changes = 0  # Of the plan or the seed.
-        self._last_reader: Callable[[], object] | None = None
-        super().__init__(plan, form, seed=0 if self.adopts_seed else seed, **place)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_last_reader": None}
+        super().__init__(plan, form, seed=0 if self.adopts_seed else seed, **options)
 
     def __copy__(self) -> "TorchFeed":
         twin: Any = super().__copy__()
@@ -64,78 +62,111 @@ class TorchFeed(Feed):
         return twin
 
     @property
-    def placed_by_hand(self) -> bool:
+    def _placed_by_hand(self) -> bool:
         return self.rank is not None or self.world_size is not None
+
+    @property
+    def _is_dealt(self) -> bool:
+        return self.placement is not None and self.placement.is_dealt
 
     def check(self, plan: Plan) -> None:
         placed = self.rank is not None and self.world_size is not None
         self.form.count(plan, self.layout(plan) if placed else plan.layout())
 
     def default_place(self) -> tuple[int, int]:
-        if self.dealt_by_host:
-            return 0, 1
-        if self.process_group is not None:
+        if self.process_group is not None and not self._is_dealt:
             return place_in(self.process_group)
-        return self.host_place or accelerate.place() or place_in(None)
-
-    def look_for_place(self) -> None:
-        """Lightning and Fabric show their strategy only while they set a loader up."""
-        if not sys.modules.keys().isdisjoint(lightning.PACKAGES):
-            lightning.take_place(self, find_callers())
+        return self.placement[:2] if self.placement else ACCELERATE.running_place() or place_in(None)
 
     def is_alone(self) -> bool:
-        return super().is_alone() and not self.dealt_by_host
+        return super().is_alone() and not self._is_dealt
 
-    def _shares_a_group(self) -> bool:
-        return has_group() and not self.placed_by_hand and not self.is_alone()
+    def choose_tail(self, start: int) -> Tail | None:
+        return self.tail or self._terms.tail
+
+    def look_around(self) -> list[tuple[Host, list[Caller]]]:
+        """Return the hosts that are calling, with their frames, and take the place that one of them gives."""
+        callers = find_callers(_PREFIXES) if self.finds_hosts else []
+        present = []
+        for host, prefix in zip(HOSTS, _PREFIXES, strict=True) if callers else ():
+            if own := [caller for caller in callers if caller.module.startswith(prefix)]:
+                present.append((host, own))
+                with host.inside():
+                    self.placement = host.place(self, own) or self.placement
+        return present
 
     def count(self) -> int:
-        self.look_for_place()
+        self.look_around()
         return super().count()
 
     def offer_epoch(self, epoch: int) -> None:
-        """A `set_epoch` that came through a sampler, and so perhaps from a framework."""
-        if not (accelerate.hears_counter(self) or keras.would_override(self)):
-            self.set_epoch(max(integer(epoch, "epoch", 0, MAX_EPOCH) - self.epoch_lag, 0))
+        """Take a `set_epoch` that came through a sampler, unless it is only a framework's own count."""
+        for host, callers in self.look_around():
+            with host.inside():
+                if host.is_own_count(self, callers):
+                    return
+        self.set_epoch(max(integer(epoch, "epoch", 0, MAX_EPOCH) - self._terms.epoch_lag, 0))
 
     def set_plan(self, plan: Plan) -> None:
         super().set_plan(plan)
         self._changes += 1
 
-    def is_read_again_by(self, iterator: object) -> bool:
-        """Whether the last pass went into this same generator."""
-        again = self._last_reader is not None and self._last_reader() is iterator
-        self._last_reader = weakref.ref(iterator) if type(iterator).__weakrefoffset__ else None
-        return again
+    def seek(self, batches: int, *, since: dict[str, Any] | None = None) -> None:
+        if self._is_dealt:
+            raise RuntimeError(
+                "Accelerate shards this sampler, so it cannot count one rank's batches. Prepare "
+                "Loader(dataset, sampler.plan, seed=...) instead, and call seek on that"
+            )
+        super().seek(batches, since=since)
 
     def begin(self, reader: object, advance: Advance | None = None) -> Pass:
-        terms = Terms(self.advance)
-        callers = find_callers()
-        for host in _HOSTS:
-            host.follow(self, callers, terms)
-        if terms.aside_epoch is not None:
-            return super().open_pass(reader, Progress(terms.aside_epoch))
-        if terms.prepared is not None:
-            accelerate.check_skip(self, terms.prepared)
-        if self._draws_seeds() and terms.advance is Advance.ON_ONE_RANK:
-            terms.advance = Advance.UNLESS_CHOSEN
-        current = self.begin_on(terms, reader)
-        current.peek_size = terms.peek_size
-        current.earnest |= terms.earnest
-        if terms.prepared is not None:
-            accelerate.attach(self, terms.prepared, current)
-        if terms.evaluator is not None:
-            trainer.attach(terms.evaluator, terms, current)
+        terms = self._terms
+        for host, callers in self.look_around():
+            with host.inside():
+                terms = host.terms(self, callers, terms)
+        self._terms = terms
+        try:
+            return self._begin_on(terms, reader)
+        finally:
+            self._terms = Terms(epoch_lag=terms.epoch_lag)
+
+    def _begin_on(self, terms: Terms, reader: object) -> Pass:
+        cursor = self.cursor
+        if terms.last_pass_ended:
+            cursor.end_pass()
+        if terms.side_epoch is not None:
+            return super().open_pass(reader, Progress(terms.side_epoch))
+        if terms.epoch is not None:
+            self.set_epoch(terms.epoch)
+        if terms.resumes and self.plan.needs_epoch and not cursor.knows_epoch:
+            raise RuntimeError(
+                "the framework goes on from an earlier run, but this sampler does not know in which epoch, and would "
+                "start at 0. First load its state, or call seek(batches) on it"
+                + ("" if self.auto_epoch else ", or set_epoch(epoch) before skip_first_batches")
+            )
+        current = super().begin(reader, terms.advance or (Advance.UNLESS_CHOSEN if self._draws_seeds() else None))
+        current.skipped = terms.skipped
+        current.peek_size = (1 + terms.fetched_ahead) * terms.items_per_batch if terms.may_be_peek else None
+        for action in terms.on_start:
+            action(current)
         return current
 
-    def begin_on(self, terms: Terms, reader: object) -> Pass:
-        return super().begin(reader, terms.advance)
-
     def open_pass(self, reader: object, start: Progress) -> Pass:
+        if self._terms.skipped and start.position:
+            if not self.counts_deliveries or start.position != self.layout(self.plan).position_after(
+                self._terms.skipped
+            ):
+                raise RuntimeError("a loaded state already skips the batches that were seen; drop skip_first_batches")
+            start = start._replace(position=0)  # Skipping comes to the same place.
         current = super().open_pass(reader, start)
         if self._shares_a_group():
             self._compare(current.plan, current.start)
         return current
+
+    def _shares_a_group(self) -> bool:
+        if not has_group() or self.is_alone() or not can_compare(self.process_group):
+            return False
+        return not self._placed_by_hand or self.place() == group_place(self.process_group)
 
     def _compare(self, plan: Plan, start: Progress) -> None:
         settings = {
@@ -151,9 +182,9 @@ class TorchFeed(Feed):
 
     def _draws_seeds(self) -> bool:
         """Ranks that cannot share a seed keep seed 0 and the epoch rules."""
-        if self._draw_seed is None or self.placed_by_hand or not self.plan.needs_seed:
+        if self._draw_seed is None or self._placed_by_hand or not self.plan.needs_seed:
             return False
-        return has_group() or self.is_alone()
+        return self.is_alone() or self._shares_a_group()
 
     def seeded(self, start: Progress) -> Progress:
         if self._draw_seed is None or not self._draws_seeds():

@@ -1,7 +1,6 @@
 """The DataLoader that is sharded once and resumes exactly, whatever framework runs it."""
 
 import copy
-import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -17,12 +16,12 @@ from idxgen.running import Arrays
 from idxgen.running.adapter import Derived
 from idxgen.running.layers import feed_of
 
-from .deliveries import Deliveries, LoaderBatches
+from .deliveries import CountingLoader, Deliveries
 from .loader_feed import LoaderFeed
-from .samplers import TorchAdapter
+from .samplers import LoaderBatches, TorchAdapter
 from .whole_batches import WholeBatchDataset, gather, is_plain_tensors
 
-_SHORTCUTS = ("set_epoch", "set_plan", "state_dict", "load_state_dict")
+_SHORTCUTS = ("set_epoch", "set_plan", "seek", "state_dict", "load_state_dict")
 
 
 def _only_item(convert: Callable[[Any], Any], items: list[Any]) -> Any:
@@ -36,7 +35,7 @@ class _Computed(Derived):
         """torch itself refuses any later assignment."""
 
 
-class Loader(TorchAdapter, DataLoader[Any]):
+class Loader(TorchAdapter, CountingLoader):
     """A DataLoader over a plan: sharded once, resumable, and right under Lightning, Fabric and Accelerate.
 
     It takes DataLoader's other arguments too. For a flat plan, `batch_size=B` means `plan.batch(B)`.
@@ -52,7 +51,6 @@ class Loader(TorchAdapter, DataLoader[Any]):
     """
 
     feed: LoaderFeed
-    _holder: Callable[[], Deliveries | None] | None = None  # Who reads from the persistent workers.
 
     def __init__(
         self,
@@ -67,6 +65,7 @@ class Loader(TorchAdapter, DataLoader[Any]):
         drop_last: bool = False,
         process_group: Any = None,
         batched: bool | None = None,
+        auto_epoch: bool = False,
         **options: Any,
     ) -> None:
         # To predict, Lightning builds the loader again around a wrapper that has its batch sampler's attributes.
@@ -78,7 +77,7 @@ class Loader(TorchAdapter, DataLoader[Any]):
         if not isinstance(feed, LoaderFeed):
             if flag(drop_last, "drop_last") and tail not in (None, "drop"):
                 raise ValueError(f"drop_last=True means tail='drop', but tail={tail!r} was given too")
-            place = {"rank": rank, "world_size": world_size, "process_group": process_group}
+            place = {"rank": rank, "world_size": world_size, "process_group": process_group, "auto_epoch": auto_epoch}
             feed = LoaderFeed(
                 dataset, plan, batch_size, drop_last, seed=seed, tail="drop" if drop_last else tail, **place
             )
@@ -98,14 +97,14 @@ class Loader(TorchAdapter, DataLoader[Any]):
         batches = LoaderBatches(feed) if wrapper is None else wrapper
         attributes = vars(self)  # torch forbids setting some of these in the usual way.
         attributes.update(feed=feed, batch_sampler=batches, sampler=batches.sampler, plan=feed.given_plan)
-        attributes.update(batch_size=self.batch_size, drop_last=feed.tail == "drop", _iterator=None)
+        attributes.update(batch_size=self.batch_size, drop_last=feed.tail == "drop")
         # Fabric's wrapper copies attributes but not methods. Bound to self, they would keep its workers alive.
         for name in _SHORTCUTS:
             if getattr(type(self), name) is getattr(Loader, name):
                 attributes[name] = getattr(feed, name)
 
     def _view(self) -> Any:
-        self.feed.look_for_place()  # Fabric shows its strategy only while it asks for this.
+        self.feed.look_around()  # Fabric shows its strategy only while it asks for this.
         return vars(self)["sampler"]
 
     sampler = _Computed(_view)
@@ -120,7 +119,7 @@ class Loader(TorchAdapter, DataLoader[Any]):
         self.set_plan(plan)
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the passes that follow. An open pass finishes its own."""
+        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call."""
         self.feed.set_epoch(epoch)
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
@@ -132,18 +131,11 @@ class Loader(TorchAdapter, DataLoader[Any]):
         self.feed.load_state_dict(state)
 
     def __iter__(self) -> Any:
-        return Deliveries(self.feed, self._open_batches)
+        return Deliveries(self, self.feed)
 
-    def _open_batches(self, reader: Deliveries) -> Iterator[Any]:
-        if not (self.num_workers or self.pin_memory) and type(self.batch_sampler) is LoaderBatches:
-            batches = self._read_directly()
-            if batches is not None:
-                return batches
-        holder = self._holder and self._holder()
-        if holder is not None and holder.current is not None and holder.current.is_open:
-            return self._get_iterator()  # Persistent workers serve one pass at a time.
-        self._holder = weakref.ref(reader)
-        return super().__iter__()
+    def open_batches(self, reader: Deliveries) -> Iterator[Any]:
+        is_direct = not (self.num_workers or self.pin_memory) and type(self.batch_sampler) is LoaderBatches
+        return (self._read_directly() if is_direct else None) or super().open_batches(reader)
 
     def _gathers(self) -> bool:
         default = default_convert if self.feed.batched else default_collate
@@ -167,9 +159,6 @@ class Loader(TorchAdapter, DataLoader[Any]):
         plain = object.__new__(DataLoader)  # Our own `dataset` stays the user's, since nobody asked for this.
         vars(plain).update(vars(self), dataset=WholeBatchDataset(self.dataset), collate_fn=default_convert)
         return plain._get_iterator()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_holder": None, "_iterator": None}
 
     def __copy__(self) -> "Loader":
         twin = object.__new__(type(self))

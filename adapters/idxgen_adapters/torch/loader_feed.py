@@ -4,13 +4,11 @@ from typing import Any
 
 from idxgen import Plan
 from idxgen.combinators.batch import Batched
-from idxgen.core.layout import Tail
 from idxgen.core.plan import check_plan
 from idxgen.running import Lists, Pass, Progress
 
 from .datasets import check_dataset
 from .feed import TorchFeed
-from .hosts.terms import Terms
 
 
 class LoaderFeed(TorchFeed):
@@ -28,7 +26,6 @@ class LoaderFeed(TorchFeed):
     batched: bool | None = None
     in_order = True
     claimed: Pass | None = None
-    _terms: Terms | None = None  # Those of the pass that is beginning.
 
     def __init__(self, dataset: Any, plan: Plan, batch_size: int | None, drop_last: bool, **options: Any) -> None:
         self.dataset = dataset
@@ -38,10 +35,11 @@ class LoaderFeed(TorchFeed):
         if not _can_be_cut(plan) and batch_size not in (1, None):
             raise ValueError(f"{plan!r} has its batches already, so leave out batch_size={batch_size}")
         size = 1 if batch_size is None else batch_size
-        super().__init__(self._batched(plan, size), Lists(), **options)
+        super().__init__(self.in_batches(plan, size), Lists(), **options)
         self.batch_size = size if _can_be_cut(plan) else _size_of(plan)
 
-    def _batched(self, plan: Any, size: int | None) -> Plan:
+    def in_batches(self, plan: Any, size: int | None) -> Plan:
+        """Return the batch plan that this feed would read, or raise if the plan does not fit."""
         check_dataset(self.dataset, plan)
         if _can_be_cut(plan):
             if size is None:
@@ -56,7 +54,7 @@ class LoaderFeed(TorchFeed):
 
     def set_plan(self, plan: Plan) -> None:
         """Use another plan from the next pass on. A flat one is cut into batches of the present size."""
-        super().set_plan(self._batched(check_plan(plan), self.batch_size))
+        super().set_plan(self.in_batches(check_plan(plan), self.batch_size))
         self.given_plan = plan
         if not _can_be_cut(plan):
             self.batch_size = _size_of(plan)
@@ -66,25 +64,8 @@ class LoaderFeed(TorchFeed):
         self.claimed = None
         return current
 
-    def choose_tail(self, start: int) -> Tail | None:
-        terms = self._terms
-        if self.tail is not None or terms is None or terms.prepared is None or terms.prepared.dealer is None:
-            return self.tail
-        if terms.evaluator is not None:  # Its gathering takes unequal batches, but needs equal steps.
-            exact = self.plan.layout(world_size=self.place()[1], tail="exact", start=start)
-            return "pad" if exact.idle_ranks else "exact"
-        # Accelerate gathers equal shapes only, and takes the padding off again in gather_for_metrics.
-        return "pad" if terms.prepared.dealer.even_batches else "exact"
-
-    def begin_on(self, terms: Terms, reader: object) -> Pass:
-        self._terms = terms
-        try:
-            return super().begin_on(terms, reader)
-        finally:
-            self._terms = None
-
     def save(self, progress: Progress) -> dict[str, Any]:
-        current = self.cursor.in_hand()
+        current = self.cursor.in_hand
         if current is not None and progress == current.progress():
             if current.received is None and current.handed_out():
                 raise RuntimeError("another DataLoader is reading this Loader's batches, so it cannot count them")

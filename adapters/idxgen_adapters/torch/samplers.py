@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, ClassVar
 
-import torch
 from torch.utils import data
 
 import idxgen
@@ -13,15 +12,15 @@ from idxgen.inputs.arguments import MAX_BATCH
 from idxgen.running import Adapter, Form, Indices, Lists, PassIterator, Progress
 from idxgen.running.adapter import Derived
 
-from .call_stack import find_callers
 from .feed import TorchFeed
+from .loader_feed import LoaderFeed
 
 # Untyped, because its writable attributes are computed here.
 _DistributedSampler: Any = data.DistributedSampler
 
 
 def largest_batch(plan: idxgen.Plan) -> int:
-    """A plan that cannot know its batches in advance declares the limit, which Accelerate would allocate."""
+    """A plan that cannot know its batches in advance declares the limit, which would mislead a framework."""
     size = plan.description.batch_size
     return max(plan.index_bound if size == MAX_BATCH else size, 1)
 
@@ -32,7 +31,7 @@ class TorchAdapter(Adapter):
     feed: TorchFeed
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the passes that follow. An open pass finishes its own."""
+        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call."""
         self.feed.offer_epoch(epoch)
 
     @property
@@ -45,10 +44,10 @@ class TorchAdapter(Adapter):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """What the plan decides cannot be assigned, but a user's subclass may keep attributes of such names."""
-        is_derived = name == "drop_last" or type(getattr(type(self), name, None)) is Derived
+        is_derived = name in ("drop_last", "generator") or type(getattr(type(self), name, None)) is Derived
         if is_derived and type(self).__module__.startswith("idxgen_adapters") and not isinstance(self, data.DataLoader):
             if value != getattr(self, name, None):
-                raise AttributeError(f"{name} follows from the plan and the tail; call set_plan, or build another")
+                raise AttributeError(f"{name} follows from the plan, seed and tail; call set_plan, or build another")
         else:
             super().__setattr__(name, value)
 
@@ -83,21 +82,6 @@ class _Distributed(TorchAdapter, _DistributedSampler):  # type: ignore[misc]
         return range(self.plan.index_bound)
 
 
-class _Preparable(TorchAdapter):
-    """Accelerate's `prepare` gives a generator to any sampler that has none, just before it shards it."""
-
-    @property
-    def generator(self) -> torch.Generator | None:
-        return vars(self).get("generator")
-
-    @generator.setter
-    def generator(self, generator: torch.Generator) -> None:
-        if not any(caller.function == "prepare_data_loader" for caller in find_callers()):
-            raise AttributeError("an idxgen sampler takes no generator; its order is fixed by seed= and the epoch")
-        vars(self)["generator"] = generator
-        self.feed.dealt_by_host = True
-
-
 class IndexView(_Distributed):
     """The `.sampler` of a batch sampler or Loader: this rank's indices in the current epoch."""
 
@@ -123,8 +107,27 @@ class IndexView(_Distributed):
         return chain.from_iterable(piece.items for piece in pieces)
 
 
-class _PreparableView(_Preparable, IndexView):
-    pass
+class LoaderBatches(TorchAdapter):
+    """A Loader's batch sampler, which is all that Accelerate keeps when it builds the loader again."""
+
+    feed: LoaderFeed
+
+    def __init__(self, feed: LoaderFeed) -> None:
+        self.feed = feed
+        self.sampler = IndexView(feed, feed.dataset)
+
+    @property
+    def batch_size(self) -> int:
+        self.feed.look_around()  # Accelerate shows its dealer while it asks for this.
+        return self.feed.batch_size or largest_batch(self.plan)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return chain.from_iterable(self._runs())
+
+    def _runs(self) -> Iterator[Iterator[list[int]]]:
+        """Nothing happens before the first batch, since torch makes spare iterators."""
+        reader: set[None] = set()  # The pass is open for as long as this lives.
+        yield from self.feed.read(self.feed.take_claimed() or self.feed.begin(reader))
 
 
 class _Bare(TorchAdapter):
@@ -140,15 +143,18 @@ class _Bare(TorchAdapter):
         world_size: int | None = None,
         tail: Tail | None = None,
         process_group: Any = None,
+        auto_epoch: bool = False,
     ) -> None:
         place: dict[str, Any] = {"rank": rank, "world_size": world_size, "tail": tail, "process_group": process_group}
-        self.feed = TorchFeed(plan, self._form, seed=seed, draw_seed=type(self).draw_seed, **place)
+        self.feed = TorchFeed(
+            plan, self._form, seed=seed, draw_seed=type(self).draw_seed, auto_epoch=auto_epoch, **place
+        )
 
     def __iter__(self) -> Any:
         return PassIterator(self.feed)
 
 
-class Sampler(_Bare, _Preparable, _Distributed):
+class Sampler(_Bare, _Distributed):
     """Yields ints, for `sampler=`. The rank is the host's unless given, and is read late.
 
     A batch plan is flattened, with each batch on one rank; it is refused if a rank's count could vary by epoch.
@@ -172,6 +178,7 @@ class BatchSampler(_Bare, data.Sampler[list[int]]):
     @Derived
     def batch_size(self) -> int:
         """The most indices in a batch."""
+        self.feed.look_around()  # Accelerate shows its dealer while it asks for this.
         return largest_batch(self.plan)
 
     @property
@@ -179,5 +186,5 @@ class BatchSampler(_Bare, data.Sampler[list[int]]):
         """Frameworks send `set_epoch` here."""
         view = vars(self).get("sampler")
         if view is None or view.feed is not self.feed:
-            view = vars(self)["sampler"] = _PreparableView(self.feed)
+            view = vars(self)["sampler"] = IndexView(self.feed)
         return view

@@ -20,7 +20,14 @@ def _is_dense(tensor: Any) -> bool:
 
 def gather(dataset: TensorDataset, indices: Ints) -> list[torch.Tensor]:
     rows = torch.from_numpy(indices)
-    return [tensor.index_select(0, rows if tensor.is_cpu else rows.to(tensor.device)) for tensor in dataset.tensors]
+    return [_select(tensor, rows if tensor.is_cpu else rows.to(tensor.device)) for tensor in dataset.tensors]
+
+
+def _select(tensor: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+    try:
+        return tensor.index_select(0, rows)
+    except RuntimeError:  # For types such as uint16, torch can copy whole rows but not select single values.
+        return tensor[:, None].index_select(0, rows)[:, 0]
 
 
 class WholeBatchDataset:

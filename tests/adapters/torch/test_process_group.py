@@ -195,11 +195,11 @@ def check_one_iterator_over_a_repeated_sampler():
 
     flat = ig.shuffled(6)
     for workers in (0, 2):
-        sampler = Sampler(flat, seed=0)
+        sampler = Sampler(flat, seed=0, auto_epoch=True)
         iterator = iter(DataLoader(range(6), 1, sampler=Repeat(sampler=sampler), num_workers=workers))
         for epoch in range(4):
             sampler.set_epoch(epoch)
-            assert sorted(joined(from_all(joined(islice(iterator, len(sampler)))))) == list(range(6))
+            assert joined(islice(iterator, len(sampler))) == list(flat.shard(seed=0, epoch=epoch, **ranks.place()))
 
 
 def check_an_unseeded_drop_in_shares_rank_0s_seed():

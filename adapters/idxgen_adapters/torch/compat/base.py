@@ -46,7 +46,11 @@ class Argument:
         self._name = name
 
     def __get__(self, sampler: DropIn | None, owner: type) -> Any:
-        return self if sampler is None else vars(sampler)[self._name]
+        if sampler is None:
+            return self
+        if self._name == "batch_size" and "feed" in vars(sampler):
+            sampler.feed.look_around()  # As any `BatchSampler` does.
+        return vars(sampler)[self._name]
 
     def __set__(self, sampler: DropIn, value: Any) -> None:
         attributes = vars(sampler)

@@ -1,1 +1,1 @@
-"""All that idxgen knows about the insides of frameworks, a file for each. The tests pin every name used here."""
+"""All that idxgen knows about the insides of frameworks. Each file declares the private names that it relies on."""

@@ -1,253 +1,257 @@
-"""Accelerate. A prepared loader registers itself with `GradientState` before it reads, which shows who is reading.
+"""Accelerate. `prepare` builds a loader of its own around our sampler, which counts its passes and reads ahead.
 
-It has no hooks, so a few of its numbers are replaced by equal ones that do a little more.
+It has no hooks, so two of its parts get a class of ours: the dealer that shards batches, and the DataLoader inside.
 """
 
 import sys
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import chain, cycle, islice
+from typing import Any
 
-from torch.utils.data import DataLoader
+import torch
+from torch.utils.data import BatchSampler, DataLoader, Sampler
 
 from idxgen.combinators.batch import Batched
-from idxgen.running import Advance, Pass
+from idxgen.core.layout import Layout, Tail
+from idxgen.running import Advance, Feed, Pass
 from idxgen.running.layers import path_to
 
-from ..call_stack import Caller
-from .terms import Terms, check_version
-
-if TYPE_CHECKING:
-    from ..feed import TorchFeed
-
-
-class _Number(int):
-    def __reduce__(self) -> Any:
-        return int, (int(self),)
+from ..call_stack import Caller, nearest
+from ..deliveries import CountingLoader
+from .host import Host, refuse_assigned_plan
+from .last_step import rows_to_keep
+from .terms import Placement, Terms
 
 
-class _Remainder(_Number):
-    """Accelerate sets a plain int as it starts a pass, so this one shows which feeds have begun theirs."""
+class Accelerate(Host):
+    oldest = "1.9"
+    newest_tested = "1.16"
+    private_names = (
+        "BatchSamplerShard",
+        "process_index",
+        "num_processes",
+        "even_batches",
+        "split_batches",
+        "SkipBatchSampler",
+        "skip_batches",
+        "DataLoaderDispatcher",
+        "use_stateful_dataloader",
+        "base_dataloader",
+        "iteration",
+        "remainder",
+        "end_of_dataloader",
+        "_add_dataloader",
+        "_remove_dataloader",
+        "_is_accelerate_prepared",
+        "device_mesh",
+        "ds_device_mesh",
+    )
 
-    begun: tuple[int, ...]
+    def place(self, feed: Feed, callers: list[Caller]) -> Placement | None:
+        if feed.counts_deliveries and (path := _prepared_path(feed, callers)):
+            dealer = self._dealer_in(path)
+            return Placement(0, 1) if dealer is None else Placement(*_dealing(dealer)[:2])
+        dealer = nearest(self.loaded.data_loader.BatchSamplerShard, callers)
+        path = path_to(dealer, feed)
+        if _needs_our_dealer(feed, path) and not any(each.owner is dealer and each.is_iterating for each in callers):
+            dealer.__class__ = _WholeBatchDealer
+            dealer.planned = path[-1]
+        # A wrapper of the user's may have asked the sampler for its share already.
+        is_direct = all(type(layer) is BatchSampler for layer in path[1:-1])
+        if path and not feed.counts_deliveries and (is_direct or feed.place()[1] == 1):
+            return Placement(0, 1, is_dealt=True)
+        return None
 
+    def is_own_count(self, feed: Feed, callers: list[Caller]) -> bool:
+        """A prepared loader passes its count on just before it starts its inner DataLoader."""
+        if not (path := _prepared_path(feed, callers)):
+            return False
+        prepared = path[0]
+        self._check_settings(path)  # Here, because with dispatch_batches only one rank would begin a pass.
+        if feed.counts_deliveries:
+            prepared.base_dataloader.__class__ = _InnerLoader
+        elif self._dealer_in(path) is not None and hasattr(prepared.dataset, "set_epoch"):
+            # Accelerate tells either the sampler or the dataset, and workers copy that before the pass begins.
+            prepared.dataset.set_epoch(feed.upcoming(Advance.AFTER_A_WHOLE_PASS).epoch)
+        return True
 
-class _AnySize(_Number):
-    """A batch size that every batch has, so that Accelerate neither drops nor tops up a short one."""
-
-    def __eq__(self, other: object) -> bool:
-        return other != 0
-
-    __hash__ = int.__hash__
-
-
-class _Gate(_Number):
-    """Accelerate compares each batch's number with `skip_batches` just before the batch reaches the user."""
-
-    current: Pass
-    skipped: int
-
-    def __le__(self, number: int) -> bool:
-        if self.current.superseded:
+    def terms(self, feed: Feed, callers: list[Caller], terms: Terms) -> Terms:
+        stock_dealer = nearest(self.loaded.data_loader.BatchSamplerShard, callers)
+        if _needs_our_dealer(feed, path_to(stock_dealer, feed)):
+            raise self.changed("prepare did not show its dealer of batches")
+        path = _prepared_path(feed, callers)
+        dealer = stock_dealer or (None if feed.counts_deliveries else self._dealer_in(path))
+        if dealer is not None and feed.place()[1] > 1:
             raise RuntimeError(
-                "a state was loaded while this prepared loader was fetching ahead; start a new loop over it"
+                "Accelerate shards this sampler, which already gives each rank only its share. Prepare "
+                "Loader(dataset, sampler.plan, seed=...) instead, or pass rank=0 and world_size=1 to the sampler"
             )
-        self.current.count_received(self.skipped + number + 1)
-        return int(self) <= number
+        layers = path or path_to(callers[0].owner, feed)  # skip_first_batches also takes an unprepared loader.
+        skippers = (layer for layer in layers if isinstance(layer, self.loaded.data_loader.SkipBatchSampler))
+        terms = terms._replace(skipped=sum(skipper.skip_batches for skipper in skippers))
+        return self._prepared_terms(feed, path, terms) if path else terms
 
+    def _prepared_terms(self, feed: Feed, path: tuple[Any, ...], terms: Terms) -> Terms:
+        prepared = path[0]
+        self._check_settings(path)
+        refuse_assigned_plan(prepared, prepared.base_dataloader)
+        dealer = self._dealer_in(path)
+        rank, world_size, tail = (0, 1, None) if dealer is None else _dealing(dealer)
+        hand = feed.cursor.in_hand
+        following = 0 if hand is None else hand.start.epoch + 1
+        if feed.counts_deliveries:
+            self._check_counted(feed, prepared, (rank, world_size))
+            terms = terms._replace(tail=tail)
+        elif prepared.iteration > following and feed.cursor.pending_epoch is None and feed.cursor.loaded is None:
+            terms = terms._replace(epoch=prepared.iteration)  # Its `set_epoch` did not reach the sampler.
+        return terms._replace(
+            advance=Advance.AFTER_A_WHOLE_PASS,
+            last_pass_ended=hand is not None and prepared.iteration == following,
+            resumes=terms.skipped > 0,
+            fetched_ahead=terms.fetched_ahead + 1,
+            items_per_batch=terms.items_per_batch * world_size,
+            on_start=(*terms.on_start, partial(_bring_in_line, prepared, feed.counts_deliveries)),
+        )
 
-class Prepared(NamedTuple):
-    """A prepared loader, with the layers down to our sampler."""
+    def _dealer_in(self, path: tuple[Any, ...]) -> Any:
+        """Return the layer that gives each rank every W-th batch, or None on one rank."""
+        kinds = self.loaded.data_loader.BatchSamplerShard, _WholeBatchDealer
+        return next((layer for layer in path if isinstance(layer, kinds)), None)
 
-    loader: Any
-    path: tuple[Any, ...]
-
-    @property
-    def dealer(self) -> Any:
-        """The layer that gives each rank every W-th batch, or None on one rank."""
-        return next((layer for layer in self.path if type(layer).__name__ == "BatchSamplerShard"), None)
-
-    @property
-    def place(self) -> tuple[int, int]:
-        return _place_of(self.dealer)
-
-    @property
-    def skipped(self) -> int:
-        return sum(layer.skip_batches for layer in self.path if type(layer).__name__ == "SkipBatchSampler")
-
-
-def _place_of(dealer: Any) -> tuple[int, int]:
-    return getattr(dealer, "process_index", 0), getattr(dealer, "num_processes", 1)
-
-
-def _running_state() -> Any:
-    module = sys.modules.get("accelerate.state")
-    return module.AcceleratorState() if module is not None and module.is_initialized() else None
-
-
-def place() -> tuple[int, int] | None:
-    """The data-parallel rank and size, if an Accelerator runs on several processes."""
-    state = _running_state()
-    if state is None or state.num_processes == 1:
-        return None
-    check_version("accelerate")
-    mesh = getattr(state, "ds_device_mesh", None) or getattr(state, "device_mesh", None)
-    return (state.process_index, state.num_processes) if mesh is None else _place_on(mesh)
-
-
-@lru_cache(1)
-def _place_on(mesh: Any) -> tuple[int, int]:
-    prepare = sys.modules["accelerate.data_loader"].prepare_data_loader
-    return _place_of(prepare(DataLoader([0]), torch_device_mesh=mesh).batch_sampler)  # type: ignore[arg-type]
-
-
-def starting(feed: "TorchFeed") -> Prepared | None:
-    """The prepared loader that is starting a pass over this very feed."""
-    module = sys.modules.get("accelerate.state")
-    loader = module and module.GradientState().active_dataloader
-    if loader is None or id(feed) in getattr(loader.remainder, "begun", ()):
-        return None
-    path = path_to(loader, feed)
-    return Prepared(loader, path) if path else None
-
-
-class _Relay:
-    """Stands as a dealer's `.sampler`, where the `set_epoch` of a loader from `skip_first_batches` looks for one."""
-
-    def __init__(self, feed: "TorchFeed") -> None:
-        self._feed = feed
-
-    def set_epoch(self, epoch: int) -> None:
-        prepared = starting(self._feed)
-        if prepared is None or prepared.skipped:  # Any other loader calls our own sampler as well.
-            self._feed.offer_epoch(epoch)
-
-
-def meet_dealer(feed: "TorchFeed", callers: list[Caller]) -> None:
-    """Add the relay, if `prepare` is wrapping this feed's batch sampler."""
-    dealer = callers[0].get("self") if callers and callers[0].function == "__init__" else None
-    if type(dealer).__name__ == "BatchSamplerShard" and path_to(dealer, feed):
-        dealer.sampler = _Relay(feed)  # type: ignore[union-attr]
-
-
-def hears_counter(feed: "TorchFeed") -> bool:
-    """Whether a `set_epoch` is only Accelerate's own counter, which restarts at 0 in a new process."""
-    prepared = starting(feed)
-    if prepared is None:
-        return False
-    try:
-        _check_settings(prepared)  # Here, because with dispatch_batches only one rank would begin a pass.
-        if prepared.dealer is not None and hasattr(prepared.loader.dataset, "set_epoch"):
-            # Accelerate tells either the sampler or the dataset. Workers have yet to copy it.
-            _follow_counter(feed, prepared)
-            start = feed.cursor.upcoming(Advance.AFTER_A_WHOLE_PASS, alone=False)
-            prepared.loader.dataset.set_epoch(start.epoch)
-    except Exception:
-        _mark_begun(feed, prepared, prepared.loader.remainder)
-        raise
-    return True
-
-
-def follow(feed: "TorchFeed", callers: list[Caller], terms: Terms) -> None:
-    prepared = starting(feed)
-    if prepared is None:
-        # A wrapper may hold the sampler where no attribute shows it.
-        if any(caller.function == "_iter_with_no_split" for caller in callers) and not feed.counts_deliveries:
-            _check_not_sharded(feed)
-        return
-    _mark_begun(feed, prepared, prepared.loader.remainder)
-    _check_settings(prepared)
-    if feed.counts_deliveries:
-        feed.host_place = prepared.place
-        if feed.place() != prepared.place:
+    def _check_counted(self, feed: Feed, prepared: Any, place: tuple[int, int]) -> None:
+        if not isinstance(prepared.base_dataloader, _InnerLoader):
+            raise self.changed("its loader did not call set_epoch before it began to read")
+        kind: type = type(prepared)
+        if _batches_held_back(kind) != _InnerLoader.held_back:
+            raise self.changed("its loader no longer reads exactly one batch ahead")
+        if feed.place() != place:
             raise RuntimeError(
                 "Accelerate makes this process rank {} of {}, but the Loader was told rank {} of {}. "
-                "Leave out rank, world_size and process_group".format(*prepared.place, *feed.place())
+                "Leave out rank, world_size and process_group".format(*place, *feed.place())
             )
-    elif prepared.dealer is not None:
-        _check_not_sharded(feed)
-        feed.dealt_by_host = True
-    _follow_counter(feed, prepared)
-    terms.prepared = prepared
-    terms.peek_size += 1
-    if terms.advance is not Advance.UNLESS_CHOSEN:
-        terms.advance = Advance.AFTER_A_WHOLE_PASS
+
+    def _check_settings(self, path: tuple[Any, ...]) -> None:
+        self.check_version()
+        if path[0].use_stateful_dataloader:
+            raise ValueError(
+                "with use_stateful_dataloader=True, Accelerate would resume in epoch 0. Set it to False and call "
+                "accelerator.register_for_checkpointing(loader) on the idxgen Loader itself"
+            )
+        dealer = self._dealer_in(path)
+        dispatches = isinstance(path[0], self.loaded.data_loader.DataLoaderDispatcher)
+        refuse_cut_batches(dispatches, dealer is not None and dealer.split_batches)
+
+    def running_place(self) -> tuple[int, int] | None:
+        """Return the data-parallel rank and size, if an Accelerator runs on several processes."""
+        module = sys.modules.get("accelerate.state")
+        state = module.AcceleratorState() if module is not None and module.is_initialized() else None
+        with self.inside():
+            if state is None or state.num_processes == 1:
+                return None
+            self.check_version()
+            if hasattr(state, "parallelism_config") and state.device_mesh is not None:  # Accelerate 1.9 has neither.
+                return _place_on(state.device_mesh)
+            if state.distributed_type != "DEEPSPEED":
+                return state.process_index, state.num_processes
+        # DeepSpeed shows a mesh only once it has been prepared. Without one, the default group's guard applies.
+        return _place_on(state.ds_device_mesh) if hasattr(state, "ds_device_mesh") else None
 
 
-def check_skip(feed: "TorchFeed", prepared: Prepared) -> None:
-    cursor = feed.cursor
-    if not prepared.skipped or feed.absorbs_skip:
-        return
-    if cursor.loaded is not None and cursor.upcoming(Advance.ALWAYS, alone=False).position:
-        raise RuntimeError("a loaded state already skips the batches that were seen; drop skip_first_batches")
-    if cursor.latest is None and cursor.loaded is None and cursor.pending_epoch is None and feed.plan.needs_epoch:
-        raise RuntimeError(
-            "skip_first_batches does not say which epoch it resumes, and a new process starts at 0. Call "
-            "set_epoch(epoch) on the idxgen Loader or sampler first, or load its state in place of skipping"
-        )
+ACCELERATE = Accelerate("accelerate")
 
 
-def attach(feed: "TorchFeed", prepared: Prepared, current: Pass) -> None:
-    """Bring Accelerate in line with a pass that has begun."""
-    prepared.loader.iteration = current.start.epoch
-    dealer = prepared.dealer
-    # A bare `flat.batch(B)` is left to be topped up, as torch's own batches are.
-    keeps_batches = feed.counts_deliveries or not isinstance(current.plan, Batched)
-    if keeps_batches and dealer is not None and dealer.batch_sampler is prepared.path[-1] and dealer.batch_size:
-        dealer.batch_size = _AnySize(dealer.batch_size)
-    if feed.counts_deliveries:
-        _mark_begun(feed, prepared, _real_in_last_step(current))
-        gate = _Gate(prepared.loader.skip_batches)
-        gate.current = current
-        gate.skipped = 0 if feed.absorbs_skip else prepared.skipped
-        prepared.loader.skip_batches = gate
-        current.count_received(gate.skipped)
+class _InnerLoader(CountingLoader):
+    """It stands in for the DataLoader inside a prepared loader, and counts what Accelerate takes from it."""
+
+    held_back = 1
 
 
-def _mark_begun(feed: "TorchFeed", prepared: Prepared, remainder: int) -> None:
-    marked = _Remainder(remainder)
-    marked.begun = (*getattr(prepared.loader.remainder, "begun", ()), id(feed))
-    prepared.loader.remainder = marked
+class _WholeBatchDealer(Sampler[list[int]]):
+    """It stands in for Accelerate's dealer, which would drop or top up a short batch, and has its attributes."""
+
+    planned: Any  # Our batch sampler.
+
+    @property
+    def sampler(self) -> Any:
+        """A loader from `skip_first_batches` sends `set_epoch` here."""
+        return self.planned.sampler
+
+    def __len__(self) -> int:
+        rank, world_size, tail = _dealing(self)
+        feed = self.planned.feed
+        if feed.counts_deliveries:
+            return feed.plan.layout(rank=rank, world_size=world_size, tail=feed.tail or tail).units
+        return Layout(len(self.planned), 1, rank, world_size, tail).units
+
+    def __iter__(self) -> Iterator[list[int]]:
+        batches = iter(self.planned)
+        if not self.planned.feed.counts_deliveries:  # A Loader takes its own share, but a bare sampler gives all.
+            rank, world_size, tail = _dealing(self)
+            first_step = list(islice(batches, world_size))
+            padding = islice(cycle(first_step), -len(self.planned) % world_size if tail == "pad" else 0)
+            batches = islice(chain(first_step, batches, padding), rank, None, world_size)
+        yield from batches
 
 
-def _real_in_last_step(current: Pass) -> int:
-    """What `gather_for_metrics` must keep of the last step, or 0 for all of it."""
-    layout = current.layout
-    first = layout.start + layout.full_steps * layout.step
-    if layout.steps != layout.full_steps + 1 or layout.interleaved:
-        return 0
-    return len(current.shard(current.plan.layout(start=first, tail="exact")).indices())
+def _prepared_path(feed: Feed, callers: list[Caller]) -> tuple[Any, ...]:
+    """Return the layers from the prepared loader that is iterating down to this feed, or none."""
+    loaders = (caller.owner for caller in callers if caller.is_iterating and isinstance(caller.owner, DataLoader))
+    return next(filter(None, (path_to(loader, feed) for loader in loaders)), ())
 
 
-def _follow_counter(feed: "TorchFeed", prepared: Prepared) -> None:
-    """Accelerate's counter moves on after a whole pass, and takes any `set_epoch` that does not reach us."""
-    cursor = feed.cursor
-    latest = cursor.latest
-    following = latest.start.epoch + 1 if latest else 0
-    counter = prepared.loader.iteration
-    if counter == following and latest is not None:
-        latest.end()
-    undecided = cursor.pending_epoch is None and cursor.loaded is None
-    if counter > following and undecided and not feed.counts_deliveries:  # A Loader hears every call.
-        feed.set_epoch(counter)
+def _needs_our_dealer(feed: Feed, path: tuple[Any, ...]) -> bool:
+    """`path` starts at Accelerate's dealer. A bare `flat.batch(B)` is left to be topped up, as torch's batches are."""
+    return len(path) == 2 and (feed.counts_deliveries or not isinstance(feed.plan, Batched))
 
 
-def _check_not_sharded(feed: "TorchFeed") -> None:
-    if feed.place()[1] > 1:
-        raise RuntimeError(
-            "Accelerate shards this sampler, which already gives each rank only its share. Prepare "
-            "Loader(dataset, sampler.plan, seed=...) instead, or pass rank=0 and world_size=1 to the sampler"
-        )
+def _dealing(dealer: Any) -> tuple[int, int, Tail]:
+    """Accelerate gathers equal shapes only, and takes the padding off again in `gather_for_metrics`."""
+    with ACCELERATE.inside():
+        return dealer.process_index, dealer.num_processes, "pad" if dealer.even_batches else "exact"
 
 
-def _check_settings(prepared: Prepared) -> None:
-    check_version("accelerate")
-    if prepared.loader.use_stateful_dataloader:
-        raise ValueError(
-            "with use_stateful_dataloader=True, Accelerate would resume in epoch 0. Set it to False and call "
-            "accelerator.register_for_checkpointing(loader) on the idxgen Loader itself"
-        )
-    dispatches = type(prepared.loader).__name__ == "DataLoaderDispatcher"
-    if dispatches or getattr(prepared.dealer, "split_batches", False):
+def _bring_in_line(prepared: Any, is_loader: bool, current: Pass) -> None:
+    prepared.iteration = current.start.epoch
+    if is_loader:
+        mark_last_step(prepared, current)
+        if hasattr(prepared.dataset, "set_epoch"):
+            prepared.dataset.set_epoch(current.start.epoch)
+
+
+def mark_last_step(loader: Any, current: Pass) -> None:
+    """Tell `gather_for_metrics` how much of the last step is real, for the loader that Accelerate has in use."""
+    loader.remainder = kept = rows_to_keep(current)
+    with ACCELERATE.inside():
+        if ACCELERATE.loaded.state.GradientState().remainder is not kept:
+            raise ACCELERATE.changed("gather_for_metrics would not learn of the padding")
+
+
+@cache
+def _batches_held_back(kind: type) -> int:
+    """Run a prepared loader of this class over a few numbers, and see how far it reads ahead."""
+    fetched: list[int] = []
+    counts = [len(fetched) for _ in kind(range(9), collate_fn=fetched.extend, generator=torch.Generator())]
+    return counts[0] - 1
+
+
+def dealt_place(prepared: Any) -> tuple[int, int]:
+    """Return the rank and world size, given a prepared `numbers_loader`. Its first two batches show them."""
+    (first,), (second,) = islice(prepared.batch_sampler, 2)
+    return first, second - first
+
+
+def numbers_loader() -> DataLoader[int]:
+    return DataLoader(range(2**40))  # type: ignore[arg-type]
+
+
+@cache
+def _place_on(mesh: Any) -> tuple[int, int]:
+    return dealt_place(ACCELERATE.loaded.data_loader.prepare_data_loader(numbers_loader(), torch_device_mesh=mesh))
+
+
+def refuse_cut_batches(dispatches: bool | None, splits: bool) -> None:
+    if dispatches or splits:
         raise ValueError(
             f"with {'dispatch' if dispatches else 'split'}_batches=True, Accelerate would cut the planned batches "
             "apart. Set it to False and give the plan the batch size of one rank"

@@ -1,51 +1,47 @@
-"""What frameworks settle about a pass before it starts, and the versions that are known to do so."""
+"""What a host tells a feed. Only the feed acts on it."""
 
-import re
-import sys
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
-from idxgen.running import Advance
-
-_FLOORS = {
-    "accelerate": (1, 9),
-    "lightning": (2, 5),
-    "lightning_fabric": (2, 5),
-    "pytorch_lightning": (2, 5),
-    "torchdata": (0, 11),
-    "transformers": (5, 3),
-}
+from idxgen.core.layout import Tail
+from idxgen.running import Advance, Pass
 
 
-@dataclass
-class Terms:
-    """Each framework that reads a feed fills in its part.
+class Placement(NamedTuple):
+    """The data-parallel rank and size. With `is_dealt`, the host takes each rank's share out of a whole epoch."""
+
+    rank: int
+    world_size: int
+    is_dealt: bool = False
+
+
+class Terms(NamedTuple):
+    """The conditions of a pass that is about to begin. Each host that reads it fills in its part.
 
     Attributes:
         advance: when the pass takes the next epoch by itself.
-        peek_size: the items that one batch takes, with those fetched ahead.
-        earnest: whether the pass is surely no peek.
-        aside_epoch: the epoch to read, if the pass must leave the cursor alone.
-        prepared: Accelerate's loader, if that is reading.
-        evaluator: the Trainer, if it is evaluating.
+        epoch: the epoch that the host has chosen.
+        epoch_lag: how far the host's count has run ahead of ours, by taking an unfinished epoch for done.
+        side_epoch: the epoch to read, if the pass must not change where the run stands.
+        last_pass_ended: whether the host knows that the pass before this one is over.
+        resumes: whether the host goes on from an earlier run, so that starting at epoch 0 would be wrong.
+        skipped: how many batches the host throws away at the start.
+        tail: the tail to use, where the user gave none.
+        may_be_peek: whether the reader might only look at one batch.
+        fetched_ahead: how many batches are read before the user asks for them.
+        items_per_batch: how many of the sampler's items make one of the user's batches.
+        on_start: what the hosts must do to their own objects once the pass has begun.
     """
 
-    advance: Advance
-    peek_size: int = 1
-    earnest: bool = False
-    aside_epoch: int | None = None
-    prepared: Any = None
-    evaluator: Any = None
-
-
-def check_version(module: str) -> None:
-    """Refuse a framework that is too old, given the name of any of its modules."""
-    package = module.partition(".")[0]
-    version = sys.modules[package].__version__
-    major, minor = _FLOORS[package]
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (major, minor):
-        name = package.replace("_", "-")
-        raise RuntimeError(
-            f"idxgen needs {name} {major}.{minor} or later, because older ones lose the epoch or the position, "
-            f"but this is {version}. Run: pip install '{name}>={major}.{minor}'"
-        )
+    advance: Advance | None = None
+    epoch: int | None = None
+    epoch_lag: int = 0
+    side_epoch: int | None = None
+    last_pass_ended: bool = False
+    resumes: bool = False
+    skipped: int = 0
+    tail: Tail | None = None
+    may_be_peek: bool = True
+    fetched_ahead: int = 0
+    items_per_batch: int = 1
+    on_start: tuple[Callable[[Pass], None], ...] = ()

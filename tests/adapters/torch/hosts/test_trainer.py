@@ -164,10 +164,6 @@ def check_the_trainers_own_arguments():
     )
     with pytest.raises(ValueError, match="leave out train_sampling_strategy"):
         planned_trainer(train_sampling_strategy="sequential").train()
-    generating = planned_trainer()
-    generating.args.steps_per_generation = 2  # As in TRL's GRPOConfig.
-    with pytest.raises(ValueError, match="steps_per_generation=1"):
-        generating.train()
     with pytest.raises(TypeError, match="train_plan must be"):
         planned_trainer([1, 2])
 

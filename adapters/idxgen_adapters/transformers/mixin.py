@@ -1,0 +1,160 @@
+"""The methods of a Trainer that `PlanMixin` overrides."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from transformers import Trainer, TrainerState
+from transformers.trainer import TRAINER_STATE_NAME
+from transformers.trainer_utils import get_last_checkpoint
+
+import idxgen
+from idxgen.running.layers import paths
+
+from ..torch.hosts.transformers import TRANSFORMERS
+from .building import build_loader, set_plan
+from .evaluation import each_row_once
+from .loader import TrainerLoader
+from .refusals import refuse_other_orders
+from .run import Run, RunKeeper
+from .trl import TRL
+
+PlanSource: TypeAlias = idxgen.Plan | Callable[[Any], idxgen.Plan] | None
+
+
+class PlanMixin:
+    """It adds `train_plan=` and `eval_plan=` to any Trainer: `class Mine(PlanMixin, SFTTrainer): pass`.
+
+    Each is a plan, or a function from a dataset to its plan. A flat plan is cut by the Trainer's batch size. Where
+    the Trainer repeats its rows, as for GRPO, the plan chooses the prompts. The seed is `data_seed`, or else `seed`.
+    """
+
+    def __init__(self, *arguments: Any, train_plan: PlanSource = None, eval_plan: PlanSource = None, **options: Any):
+        TRANSFORMERS.check_version(". Or let a stock Trainer's get_train_dataloader return a prepared idxgen Loader")
+        given = {"train_plan": train_plan, "eval_plan": eval_plan}
+        given = {name: source for name, source in given.items() if source is not None}
+        for name, source in given.items():
+            if not (isinstance(source, idxgen.Plan) or callable(source)):
+                raise TypeError(f"{name} must be a plan, or a function from a dataset to one, got {source!r:.80}")
+        self._train_plan = train_plan
+        self.eval_plan = eval_plan
+        self._keeper: RunKeeper | None = None  # It exists while a run with a plan is training.
+        super().__init__(*arguments, **options)
+        if given:
+            TRL.check_trainer(self, given)
+
+    @property
+    def train_plan(self) -> PlanSource:
+        """The plan, or the function that makes it. One that is assigned during training counts from the next epoch."""
+        return self._train_plan
+
+    @train_plan.setter
+    def train_plan(self: Any, source: PlanSource) -> None:
+        if self._keeper is not None:
+            set_plan(self, self._keeper.run.loader, _plan_for(source, self.train_dataset))
+        elif self.is_in_train:
+            raise ValueError("this run began without a plan; pass train_plan= before train()")
+        self._train_plan = source
+
+    def get_train_dataloader(self: Any) -> Any:
+        if self.train_plan is None:
+            return super().get_train_dataloader()  # type: ignore[misc]
+        refuse_other_orders(self)
+        stock = super().get_train_dataloader()  # type: ignore[misc]
+        return build_loader(self, stock, _plan_for(self.train_plan, self.train_dataset), is_training=True)
+
+    def train(self: Any, resume_from_checkpoint: Any = None, *arguments: Any, **options: Any) -> Any:
+        train = partial(super().train, resume_from_checkpoint, *arguments, **options)  # type: ignore[misc]
+        if self.train_plan is None:
+            return train()
+        is_latest = resume_from_checkpoint is True
+        keeper = RunKeeper(get_last_checkpoint(self.args.output_dir) if is_latest else resume_from_checkpoint)
+        with TRANSFORMERS.inside():
+            self.callback_handler.callbacks.insert(0, keeper)  # Any other callback may save a checkpoint.
+        self._keeper = keeper
+        try:
+            return train()
+        finally:
+            self._keeper = None
+            self.is_in_train = False
+            self.pop_callback(keeper)
+
+    def set_initial_training_values(self: Any, args: Any, dataloader: Any) -> tuple[Any, ...]:
+        values = super().set_initial_training_values(args, dataloader)  # type: ignore[misc]
+        if (keeper := self._keeper) is None:
+            return values
+        if (loader := _loader_in(dataloader)) is None:
+            raise ValueError("get_train_dataloader must return PlanMixin's loader, or train_plan has no effect")
+        if keeper.run is not None and not hasattr(loader.plan, "batch"):
+            raise ValueError(
+                f"a batch of {loader.plan!r} does not fit in memory, and auto_find_batch_size cannot shrink a plan's "
+                "own batches. Give the plan a smaller batch size or budget"
+            )
+        path = Path(keeper.checkpoint or "", TRAINER_STATE_NAME)
+        with TRANSFORMERS.inside():
+            keeper.run = run = Run(loader, args.gradient_accumulation_steps, self.get_sp_size())
+            if not keeper.checkpoint or args.ignore_data_skip or not path.exists():
+                return values
+            run.resume(TrainerState.load_from_json(str(path)))
+        _, updates_per_epoch, *unchanged, _ = values
+        epochs, updates = run.length(args, updates_per_epoch)
+        return epochs, updates_per_epoch, *unchanged, updates
+
+    def _init_training_state(self: Any, *arguments: Any, **options: Any) -> tuple[int, int]:
+        """Return the first epoch, and the steps to skip in it. A loaded state leaves none to skip."""
+        stock = super()._init_training_state(*arguments, **options)  # type: ignore[misc]
+        if self._keeper is None or (run := self._keeper.run) is None:
+            return stock
+        self._keeper.has_start = True
+        return (run.epoch, 0) if run.is_resumed else stock
+
+    def _run_epoch(self: Any, *arguments: Any, **options: Any) -> Any:
+        if self._keeper is not None:
+            run = self._keeper.run
+            with TRANSFORMERS.inside():
+                run.begin_epoch(options["epoch"], self.state.global_step, options.pop("steps_in_epoch"))
+                del options["num_update_steps_per_epoch"]
+            options.update(steps_in_epoch=run.steps, num_update_steps_per_epoch=run.updates)
+        return super()._run_epoch(*arguments, **options)  # type: ignore[misc]
+
+    def get_eval_dataloader(self: Any, eval_dataset: Any = None) -> Any:
+        stock = super().get_eval_dataloader(eval_dataset)  # type: ignore[misc]
+        if isinstance(eval_dataset, str):
+            eval_dataset = self.eval_dataset[eval_dataset]
+        return self._for_evaluation(stock, self.eval_dataset if eval_dataset is None else eval_dataset)
+
+    def get_test_dataloader(self: Any, test_dataset: Any) -> Any:
+        return self._for_evaluation(super().get_test_dataloader(test_dataset), test_dataset)  # type: ignore[misc]
+
+    def _for_evaluation(self: Any, stock: Any, dataset: Any) -> Any:
+        source = self.eval_plan
+        if source is None:
+            return stock
+        if isinstance(source, idxgen.Plan) and dataset is not self.eval_dataset and self.eval_dataset is not None:
+            source = idxgen.sequential(len(dataset))  # A plan is for one dataset.
+        if "planned" not in vars(stock):  # The Trainer keeps a loader that has persistent workers.
+            stock.planned = build_loader(self, stock, _plan_for(source, dataset), is_training=False)
+        stock.planned.set_epoch(0)
+        return stock.planned
+
+    def evaluation_loop(self: Any, dataloader: Any, *arguments: Any, **options: Any) -> Any:
+        evaluate = partial(super().evaluation_loop, dataloader, *arguments, **options)  # type: ignore[misc]
+        if (loader := _loader_in(dataloader)) is None:
+            return evaluate()
+        with each_row_once(self, loader) as in_dataset_order:
+            output = evaluate()
+        predictions, labels = in_dataset_order((output.predictions, output.label_ids))
+        return output._replace(predictions=predictions, label_ids=labels)
+
+
+class PlanTrainer(PlanMixin, Trainer):
+    """It is a Trainer with `train_plan=` and `eval_plan=`, which `PlanMixin` describes."""
+
+
+def _plan_for(source: Any, dataset: Any) -> idxgen.Plan:
+    return source(dataset) if callable(source) else source
+
+
+def _loader_in(dataloader: Any) -> TrainerLoader | None:
+    return next((path[-1] for path in paths(dataloader) if isinstance(path[-1], TrainerLoader)), None)

@@ -1,0 +1,76 @@
+"""Plans that a Trainer would accept, and then train on otherwise than they mean."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import transformers
+from torch.utils.data import ConcatDataset
+
+from idxgen import Plan
+from idxgen.batching.rule import BatchRule
+from idxgen.combinators.batch import Batched
+from idxgen.running import Feed
+
+from .trl import TRL, all_parts, comes_from
+
+_CHECKED_CHUNKS = 1024  # A few million rows. A plan that mixes datasets within a batch does so all the time.
+_PADDING_COLLATORS = (
+    transformers.DataCollatorWithPadding,
+    transformers.DataCollatorForLanguageModeling,
+    transformers.DataCollatorForSeq2Seq,
+    transformers.DataCollatorForTokenClassification,
+)
+
+
+def refuse_other_orders(trainer: Any) -> None:
+    """Refuse arguments that ask for another order than `train_plan`, which would be ignored."""
+    arguments = trainer.args
+    if arguments.train_sampling_strategy not in ("random", type(arguments).train_sampling_strategy):
+        raise ValueError(
+            f"train_plan decides the order, so leave out train_sampling_strategy="
+            f"{arguments.train_sampling_strategy!r}; idxgen.bucketed groups by length"
+        )
+    if comes_from(trainer, "sentence_transformers") and arguments.batch_sampler != type(arguments).batch_sampler:
+        raise ValueError(
+            "train_plan decides the batches, so leave out batch_sampler. In its place, idxgen.distinct keeps "
+            "duplicates out of a batch, and idxgen.identities groups rows by label"
+        )
+
+
+def check_batches(trainer: Any, dataset: Any, plan: Plan, feed: Feed) -> None:
+    """`plan` is the batch plan that the feed is to read."""
+    _check_collator(trainer.data_collator, plan)
+    world_size = feed.place()[1]
+    if world_size > 1 and TRL.needs_equal_batches(trainer) and not _has_equal_batches(plan):
+        raise ValueError(
+            f"this Trainer gathers a value for each row, so all ranks need equally many, but the batches of {plan!r} "
+            "differ in size. End the plan with .split(pad=True), or give it a batch_size and drop_last=True"
+        )
+    if comes_from(trainer, "sentence_transformers") and isinstance(dataset, ConcatDataset):
+        _check_one_dataset_a_batch(plan, dataset.cumulative_sizes, feed.seed)
+
+
+def _check_collator(collator: Any, plan: Plan) -> None:
+    """A subclass or a function may join rows, so only collators that are known to pad are refused."""
+    pads = type(collator) in _PADDING_COLLATORS or getattr(collator, "padding_free", None) is False
+    if pads and any(isinstance(part, BatchRule) and part.cost and not part.cost.padded for part in all_parts(plan)):
+        raise ValueError(
+            f"{type(collator).__name__} would pad each row of a pack to the longest, far beyond the capacity. Join the "
+            "rows with data_collator=DataCollatorWithFlattening(), or in TRL with SFTConfig(padding_free=True). To "
+            "pad, use idxgen.bucketed(lengths, max_tokens=capacity)"
+        )
+
+
+def _has_equal_batches(plan: Plan) -> bool:
+    return isinstance(plan, Batched) or plan.count_indices(plan.layout()) == len(plan) * plan.description.batch_size
+
+
+def _check_one_dataset_a_batch(plan: Plan, ends: list[int], seed: int | None) -> None:
+    for indices, offsets in islice(plan.shard(seed=seed, epoch=0).chunks(), _CHECKED_CHUNKS):
+        datasets = np.searchsorted(ends, indices, side="right")
+        if (datasets != datasets[offsets[:-1]].repeat(np.diff(offsets))).any():
+            raise ValueError(
+                f"a batch of {plan!r} holds rows of several datasets, and all would get the first one's loss and "
+                "prompts. Mix whole batches, as in mix([shuffled(len(dataset)).batch(size) for dataset in datasets])"
+            )
