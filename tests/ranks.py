@@ -40,6 +40,7 @@ def launch(script, world_size, folder):
     """The outcome of each scenario on each rank: "ok" or a traceback."""
     common = {**os.environ, **LOOPBACK, "MASTER_PORT": "0", "OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "true"}
     common |= {"WORLD_SIZE": str(world_size), "LOCAL_WORLD_SIZE": str(world_size)}
+    common["HF_HUB_OFFLINE"] = "1"  # TRL would otherwise report each Trainer that it builds.
     common["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
     with open(folder / "log", "w") as log:
         processes = [

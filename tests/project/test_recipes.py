@@ -1,6 +1,5 @@
 """Each torch recipe runs by itself on two ranks, and keeps the promises that only several ranks can show."""
 
-import os
 import re
 import sys
 import types
@@ -150,5 +149,4 @@ def test_on_two_ranks(outcomes, name):
 
 
 if __name__ == "__main__":
-    os.environ["HF_HUB_OFFLINE"] = "1"
     ranks.serve(globals())

@@ -1,66 +1,173 @@
-"""PlanMixin on TRL's SFTTrainer, which tokenises the dataset by itself."""
+"""PlanMixin on TRL's Trainers, by the rows that reach the model."""
 
+from collections import Counter
+
+import numpy as np
 import pytest
 import ranks
+import torch
 import torch.distributed as dist
-from catalogue import joined, listed
-from ranks import from_all
-from tokenizers import Tokenizer, models, pre_tokenizers
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from catalogue import joined
+from ranks import from_all, planned
 
 import idxgen as ig
-from idxgen_adapters.transformers import PlanMixin
 
-trl = pytest.importorskip("trl", reason="TRL needs newer frameworks than our floors")
-datasets = pytest.importorskip("datasets")
-ROWS = 40
+pytest.importorskip("trl", reason="TRL needs newer frameworks than our floors")
 
+from tiny_trl import LENGTHS, ROWS, build, train
 
-class PlanSFT(PlanMixin, trl.SFTTrainer):
-    def training_step(self, model, inputs, *arguments):
-        self.seen.append([first - 2 for first in inputs["input_ids"][:, 0].tolist()])
-        return super().training_step(model, inputs, *arguments)
-
-
-def by_length(dataset):
-    return ig.bucketed(map(len, dataset["input_ids"]), max_tokens=24, ranks=2)
+PROMPTS = ig.shuffled(ROWS)
+# Each with the number of times that a prompt comes in a row, and the number of steps that one generation feeds.
+GENERATING = [
+    ("GRPO", {"num_generations": 4, "per_device_train_batch_size": 2, "gradient_accumulation_steps": 2}, 4, 2),
+    ("GRPO", {"num_generations": 2, "per_device_train_batch_size": 8, "num_iterations": 2}, 2, 2),
+    ("RLOO", {"num_generations": 3, "per_device_train_batch_size": 3, "steps_per_generation": 4}, 3, 4),
+    ("Distillation", {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 4}, 1, 4),
+]
 
 
-def build(folder, **settings):
-    words = Tokenizer(
-        models.WordLevel({word: n for n, word in enumerate(["pad", "end", *map(str, range(ROWS))])}, "pad")
-    )
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="pad", eos_token="end")
-    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    data = datasets.Dataset.from_dict({"text": [f"{row} " * (1 + row % 7) for row in range(ROWS)]})
-    quiet = {"use_cpu": True, "bf16": False, "report_to": [], "disable_tqdm": True, "ddp_backend": "gloo"}
-    trainer = PlanSFT(
-        LlamaForCausalLM(LlamaConfig(vocab_size=ROWS + 2, **sizes)),
-        trl.SFTConfig(folder, num_train_epochs=1, save_steps=2, gradient_checkpointing=False, **quiet, **settings),
-        train_dataset=data,
-        eval_dataset=data,
-        processing_class=tokenizer,
-        train_plan=by_length,
-        eval_plan=by_length,
-    )
-    trainer.seen = []
-    return trainer
+def whole_steps(batches):
+    """Each step's rows over all ranks."""
+    return list(map(joined, zip(*from_all(batches), strict=True)))
 
 
-def check_it_trains_on_each_row_resumes_and_evaluates():
-    unbroken = build("run")
-    unbroken.train()
-    dist.barrier()
-    assert unbroken.seen == listed(by_length(unbroken.train_dataset).shard(seed=42, epoch=0, **ranks.place()))
-    assert set(joined(from_all(joined(unbroken.seen)))) == set(range(ROWS))
-    resumed = build("again", gradient_accumulation_steps=2)
-    resumed.train(resume_from_checkpoint="run/checkpoint-2")
-    assert resumed.seen == unbroken.seen[2:]
-    assert 0 < resumed.evaluate()["eval_loss"] < 5
+def check_the_plan_chooses_the_prompts_and_resumes():
+    for kind, settings, copies, steps in GENERATING:
+        unbroken = train(kind, PROMPTS, num_train_epochs=2, **settings)
+        size = len(unbroken.generated[0])
+        assert unbroken.generated == planned(PROMPTS.repeat(copies).batch(size), 0, 1, tail="drop")
+        assert len(unbroken.trained) == steps * len(unbroken.generated)
+        iterations = settings.get("num_iterations", 1)
+        assert Counter(joined(unbroken.trained)) == Counter(joined(unbroken.generated) * iterations)
+        accumulation = settings.get("gradient_accumulation_steps", 1)
+        for update in (1, 2, unbroken.state.global_step // 2):
+            resumed = train(kind, PROMPTS, update, num_train_epochs=2, save_strategy="no", **settings)
+            assert resumed.generated == unbroken.generated[update * accumulation // steps :]
+            assert len(resumed.trained) == len(unbroken.trained) - update * accumulation
+            assert resumed.state.global_step == unbroken.state.global_step
 
 
-@pytest.fixture(scope="module", params=[2])
+def check_a_plan_in_order_gives_what_trl_alone_does():
+    for kind, settings, _, _ in GENERATING:
+        ours = train(kind, ig.sequential(ROWS), max_steps=4, save_strategy="no", **settings)
+        stock = train(kind, None, max_steps=4, save_strategy="no", shuffle_dataset=False, **settings)
+        assert ours.generated == stock.generated
+        assert ours.trained == stock.trained
+
+
+def check_generation_resumes_with_other_batches():
+    first = train("GRPO", PROMPTS, max_steps=2, num_generations=2, per_device_train_batch_size=2)
+    rest = train("GRPO", PROMPTS, 2, num_generations=2, per_device_train_batch_size=1, gradient_accumulation_steps=2)
+    assert joined(whole_steps(first.generated + rest.generated)) == PROMPTS.repeat(2).indices(seed=0, epoch=0).tolist()
+
+
+def check_a_plan_that_ends_in_the_same_repeat_is_the_same_run():
+    settings = {"num_generations": 4, "per_device_train_batch_size": 8}
+    first = train("GRPO", PROMPTS.repeat(4), max_steps=2, **settings)
+    rest = train("GRPO", PROMPTS, 2, **settings)
+    assert first.generated + rest.generated == planned(PROMPTS.repeat(4).batch(8), 0, tail="drop")
+
+
+def check_other_repeats_and_batch_plans_are_refused():
+    settings = {"num_generations": 4, "per_device_train_batch_size": 4, "max_steps": 2}
+    halves = [ig.shuffled(ROWS // 2)] * 2
+    for plan in (ig.mix([half.repeat(4) for half in halves]), PROMPTS.repeat(2), PROMPTS.repeat_augment(4)):
+        with pytest.raises(ValueError, match="Leave the repeat out"):
+            train("GRPO", plan, **settings)
+    assert all(len(set(batch)) == 1 for batch in train("GRPO", ig.mix(halves), **settings).generated)
+    with pytest.raises(ValueError, match="takes a flat plan"):
+        train("GRPO", ig.bucketed(LENGTHS, batch_size=4), **settings)
+    with pytest.raises(ValueError, match="does not fill one step"):
+        train("GRPO", ig.cycle(ROWS, num_samples=1), num_generations=4, per_device_train_batch_size=8)
+
+
+def check_evaluation_keeps_each_group_whole():
+    odd = ig.shuffled(np.arange(7)).over(np.arange(ROWS), dataset_size=ROWS)
+    for copies, size in ((4, 8), (3, 6)):
+        settings = {"num_generations": copies, "per_device_train_batch_size": size, "per_device_eval_batch_size": size}
+        trainer = build("GRPO", plans={"eval_plan": odd}, **settings)
+        assert np.isfinite(trainer.evaluate()["eval_loss"])
+        groups = np.reshape(joined(whole_steps(trainer.generated)), (-1, copies))
+        assert (groups == groups[:, :1]).all()
+        assert groups[:7, 0].tolist() == odd.indices(seed=0, epoch=0).tolist()
+        assert len(groups) == 7 + (copies * 7 % dist.get_world_size())
+
+
+def packs(dataset):
+    return ig.packed(map(len, dataset["input_ids"]), capacity=16, ranks=2)
+
+
+JOINED = {"padding_free": True, "max_length": None}
+
+
+def check_sft_on_packs_trains_and_resumes():
+    unbroken = train("SFT", packs, num_train_epochs=2, gradient_accumulation_steps=2, **JOINED)
+    assert unbroken.trained == planned(packs(unbroken.train_dataset), 0, 1)
+    assert set(joined(whole_steps(unbroken.trained))) == set(range(ROWS))
+    resumed = train("SFT", packs, 2, num_train_epochs=2, gradient_accumulation_steps=3, **JOINED)
+    assert resumed.trained == unbroken.trained[4:]
+
+
+def check_the_loss_of_an_evaluation_is_the_mean_over_tokens():
+    def buckets(dataset):
+        return ig.bucketed(map(len, dataset["input_ids"]), max_tokens=24)
+
+    for plan, settings in ((packs, JOINED), (buckets, {})):
+        trainer = build("SFT", plans={"eval_plan": plan}, **settings)
+        with torch.no_grad():
+            trainer.model.lm_head.weight *= 100  # So that rows differ in their loss.
+            rows = [torch.tensor([ids]) for ids in trainer.eval_dataset["input_ids"]]
+            losses = [trainer.model(row, labels=row).loss.item() for row in rows]
+        by_token = np.average(losses, weights=[row.numel() - 1 for row in rows])
+        assert by_token != pytest.approx(np.mean(losses), rel=1e-2)
+        assert trainer.evaluate()["eval_loss"] == pytest.approx(by_token, rel=1e-4)
+
+
+def check_packs_that_would_be_padded_are_refused():
+    with pytest.raises(ValueError, match=r"padding_free=True"):
+        train("SFT", packs)
+
+
+def check_a_plan_for_rows_that_trl_reorders_is_refused():
+    with pytest.raises(ValueError, match="train_plan=lambda dataset"):
+        train("SFT", ig.packed(np.add(LENGTHS, 1), capacity=16), shuffle_dataset=True, **JOINED)
+    trained = train("SFT", packs, shuffle_dataset=True, save_strategy="no", **JOINED).trained
+    assert max(sum(LENGTHS[row] + 1 for row in pack) for pack in trained) == 16
+
+
+def check_dpo_trains_resumes_and_evaluates():
+    full = ig.bucketed(LENGTHS, batch_size=7, drop_last=True)
+    for plan, batches in ((full, full), (PROMPTS, PROMPTS.batch(5))):
+        settings = {"per_device_train_batch_size": 5, "num_train_epochs": 2}
+        unbroken = train("DPO", plan, gradient_accumulation_steps=2, **settings)
+        assert unbroken.trained == [batch * 2 for batch in planned(batches, 0, 1)]  # Chosen, then rejected.
+        assert train("DPO", plan, 1, **settings).trained == unbroken.trained[2:]
+    trainer = build("DPO", plans={"eval_plan": ig.sequential(np.arange(13))}, per_device_eval_batch_size=4)
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(np.log(2), rel=1e-4)
+
+
+def check_dpo_refuses_unequal_batches_on_several_ranks():
+    for plan in (ig.bucketed(LENGTHS, batch_size=7), ig.bucketed(LENGTHS, max_tokens=20)):
+        if dist.get_world_size() == 1:
+            assert train("DPO", plan, save_strategy="no").trained == [batch * 2 for batch in planned(plan, 0)]
+            continue
+        with pytest.raises(ValueError, match=r"split\(pad=True\)"):
+            train("DPO", plan)
+        with pytest.raises(ValueError, match=r"split\(pad=True\)"):
+            build("DPO", plans={"eval_plan": plan}).evaluate()
+
+
+def check_the_advice_for_kto_works():
+    with pytest.raises(ValueError, match="apo_zero_unpaired"):
+        train("KTO", PROMPTS)
+    with pytest.raises(ValueError, match="lambda dataset"):
+        train("KTO", PROMPTS, loss_type="apo_zero_unpaired")
+    trainer = train("KTO", lambda dataset: PROMPTS, loss_type="apo_zero_unpaired", save_strategy="no")
+    stored = [ids[0] - 2 for ids in trainer.train_dataset["prompt_ids"]]
+    assert trainer.trained == [[stored[index] for index in batch] for batch in planned(PROMPTS.batch(8), 0)]
+
+
+@pytest.fixture(scope="module", params=[1, 2])
 def outcomes(request, tmp_path_factory):
     return ranks.launch(__file__, request.param, tmp_path_factory.mktemp("trl"))
 
