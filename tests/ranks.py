@@ -36,12 +36,16 @@ def join(folder, rank, world_size):
     )
 
 
+def environment():
+    variables = {**os.environ, **LOOPBACK, "MASTER_PORT": "0", "OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "true"}
+    variables["HF_HUB_OFFLINE"] = "1"  # TRL would otherwise report each Trainer that it builds.
+    variables["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    return variables
+
+
 def launch(script, world_size, folder):
     """The outcome of each scenario on each rank: "ok" or a traceback."""
-    common = {**os.environ, **LOOPBACK, "MASTER_PORT": "0", "OMP_NUM_THREADS": "1", "ACCELERATE_USE_CPU": "true"}
-    common |= {"WORLD_SIZE": str(world_size), "LOCAL_WORLD_SIZE": str(world_size)}
-    common["HF_HUB_OFFLINE"] = "1"  # TRL would otherwise report each Trainer that it builds.
-    common["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    common = {**environment(), "WORLD_SIZE": str(world_size), "LOCAL_WORLD_SIZE": str(world_size)}
     with open(folder / "log", "w") as log:
         processes = [
             subprocess.Popen(

@@ -128,6 +128,20 @@ def check_sentence_embeddings_train_and_resume_in_both_ways():
             assert train(*way, f"run/checkpoint-{step}") == expected[step:]
 
 
+def check_sentence_embeddings_refuse_what_would_be_ignored():
+    recipe = run("language", "Sentence embeddings")
+    flat = idxgen.mix([idxgen.shuffled(130), idxgen.shuffled(21)])
+    for plan, settings, message in (
+        (FULL_BATCHES, {"batch_sampler": "no_duplicates"}, "idxgen.distinct"),
+        (flat, {}, "Mix whole batches"),
+        (idxgen.sequential(151), {}, "Mix whole batches"),
+        (idxgen.stack([idxgen.shuffled(130), idxgen.shuffled(21)], [4, 4]), {}, "Mix whole batches"),
+    ):
+        arguments = recipe.SentenceTransformerTrainingArguments("run", use_cpu=True, **settings)
+        with pytest.raises(ValueError, match=message):
+            recipe.PlannedTrainer(recipe.model, arguments, recipe.datasets, loss=recipe.losses, train_plan=plan).train()
+
+
 def check_a_mixture_that_changes():
     recipe = run("pretraining", "A mixture that changes")
     assert recipe.seen == joined(planned(recipe.plan.batch(16), 0))

@@ -54,6 +54,7 @@ def place_in(group: Any) -> tuple[int, int]:
     if rank < 0:
         raise ValueError(f"process_group must include this process, which is rank {dist.get_rank()} of the world")
     if group is None and (axis := _model_axis(sys.getrefcount(DeviceMesh))):
+        _model_axis.cache_clear()  # The mesh may be gone by the next call.
         raise RuntimeError(
             f"this job has a device mesh with the model-parallel axis {axis!r}, whose ranks need the same batch. "
             "Name the data-parallel axis, as in process_group=mesh['dp'], or pass rank= and world_size="

@@ -46,6 +46,15 @@ def each_row_once(trainer: Any, loader: TrainerLoader) -> Iterator[Callable[[Any
         trainer.gather_function = gatherer.replaced
 
 
+def check_gathering(trainer: Any) -> None:
+    """Raise if the Trainer is evaluating over a plan outside `each_row_once`."""
+    with TRANSFORMERS.inside():
+        loader = trainer.callback_handler.eval_dataloader
+    current = loader.feed.cursor.in_hand if isinstance(loader, TrainerLoader) else None
+    if current is not None and current.is_open and not isinstance(trainer.gather_function, RowGatherer):
+        raise TRANSFORMERS.changed("it evaluates without calling evaluation_loop")
+
+
 def _in_dataset_order(gatherer: RowGatherer, results: Any) -> Any:
     """Sort each array that has an entry for every gathered row."""
     if not gatherer.rows:

@@ -31,8 +31,16 @@ class Order(NamedTuple):
 class _LoaderInUse:
     """All that Accelerate reads of the loader that is being iterated."""
 
-    end_of_dataloader = False
-    remainder = 0
+    def __init__(self, gradient_state: Any) -> None:
+        self.gradient_state = gradient_state
+        self.end_of_dataloader = False
+        self.remainder = 0
+
+    def mark_end(self) -> None:
+        self.end_of_dataloader = True
+        with ACCELERATE.inside():
+            if not self.gradient_state.end_of_dataloader:
+                raise ACCELERATE.changed("it did not learn that the loader has come to its end")
 
 
 class TrainerLoader(Loader):
@@ -50,7 +58,8 @@ class TrainerLoader(Loader):
         self.feed.advance = Advance.AFTER_A_WHOLE_PASS
         self.repeats = repeats
         self.copies = repeats.batches if repeats else 1
-        self._gradient_state = accelerator.gradient_state
+        with ACCELERATE.inside():
+            self._gradient_state = accelerator.gradient_state
         self._device = accelerator.device if accelerator.device_placement else None
         self._non_blocking = accelerator.non_blocking
 
@@ -58,7 +67,7 @@ class TrainerLoader(Loader):
         return super().__len__() * self.copies
 
     def __iter__(self) -> Any:
-        in_use = _LoaderInUse()
+        in_use = _LoaderInUse(self._gradient_state)
         with ACCELERATE.inside():
             self._gradient_state._add_dataloader(in_use)
             remove = self._gradient_state._remove_dataloader
@@ -85,11 +94,5 @@ class TrainerLoader(Loader):
                 batch = send_to_device(batch, self._device, non_blocking=self._non_blocking)
             for copy in range(order.copies_done if number == 1 else 0, self.copies):
                 if number == current.layout.units and copy == self.copies - 1:
-                    self._mark_end(in_use)
+                    in_use.mark_end()
                 yield batch
-
-    def _mark_end(self, in_use: _LoaderInUse) -> None:
-        in_use.end_of_dataloader = True
-        with ACCELERATE.inside():
-            if not self._gradient_state.end_of_dataloader:
-                raise ACCELERATE.changed("it did not learn that the loader has come to its end")

@@ -10,11 +10,12 @@ from transformers.trainer import TRAINER_STATE_NAME
 from transformers.trainer_utils import get_last_checkpoint
 
 import idxgen
-from idxgen.running.layers import paths
+from idxgen.running.layers import feeds_in, paths
 
+from ..torch.hosts.accelerate import ACCELERATE
 from ..torch.hosts.transformers import TRANSFORMERS
 from .building import build_loader, set_plan
-from .evaluation import each_row_once
+from .evaluation import check_gathering, each_row_once
 from .loader import TrainerLoader
 from .refusals import refuse_other_orders
 from .run import Run, RunKeeper
@@ -138,6 +139,11 @@ class PlanMixin:
         stock.planned.set_epoch(0)
         return stock.planned
 
+    def prediction_step(self: Any, *arguments: Any, **options: Any) -> Any:
+        if type(self).evaluation_loop is PlanMixin.evaluation_loop:  # A subclass's own loop may gather by itself.
+            check_gathering(self)
+        return super().prediction_step(*arguments, **options)  # type: ignore[misc]
+
     def evaluation_loop(self: Any, dataloader: Any, *arguments: Any, **options: Any) -> Any:
         evaluate = partial(super().evaluation_loop, dataloader, *arguments, **options)  # type: ignore[misc]
         if (loader := _loader_in(dataloader)) is None:
@@ -157,4 +163,7 @@ def _plan_for(source: Any, dataset: Any) -> idxgen.Plan:
 
 
 def _loader_in(dataloader: Any) -> TrainerLoader | None:
-    return next((path[-1] for path in paths(dataloader) if isinstance(path[-1], TrainerLoader)), None)
+    loader = next((path[-1] for path in paths(dataloader) if isinstance(path[-1], TrainerLoader)), None)
+    if loader is None and any(not getattr(feed, "finds_hosts", True) for feed in feeds_in(dataloader)):
+        raise ACCELERATE.changed("it has built PlanMixin's loader again, which was prepared already")
+    return loader

@@ -1,6 +1,7 @@
 """One call of `Trainer.train` over a plan: where it resumes, and the state that its checkpoints hold."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from transformers import TrainerCallback, TrainerState
@@ -150,10 +151,13 @@ class RunKeeper(TrainerCallback):
         with TRANSFORMERS.inside():
             self.run.record(state)
 
-    def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **others: Any) -> None:
         was_stopped = control.should_epoch_stop or control.should_training_stop
         if not was_stopped and self.run.steps_done(state.global_step) < self.run.steps:
             raise TRANSFORMERS.changed("it ended an epoch before the plan's last batch")
+        # DeepSpeed's wrapper is its own iterator, and would otherwise find this epoch's end in the next one.
+        if not was_stopped and isinstance(wrapper := others.get("train_dataloader"), Iterator):
+            next(wrapper, None)
         self.run.end_epoch()
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -183,6 +183,30 @@ def test_torchdata_resumes_without_replaying(workers, flat, set_epoch, stop):
     assert listed(loader) == expected and dataset.read == ([] if workers else joined(expected))
 
 
+@pytest.mark.parametrize("plan", [FLAT, SMALL["bucketed_tokens"], SMALL["identities_cameras"]])
+def test_a_flat_sampler_seeks_by_items(plan):
+    whole = joined(epoch(0, plan) + epoch(1, plan) + epoch(2, plan) + epoch(3, plan))
+    per_epoch = len(whole) // 4
+    for count in range(0, 2 * per_epoch, 3):
+        first, second = Sampler(plan, seed=0), Sampler(plan, seed=0)
+        first.seek(count)
+        second.seek(per_epoch - 1, since=iter(first).state_dict())
+        assert [*first, *first][:per_epoch] == whole[count:][:per_epoch]
+        assert [*second, *second][:per_epoch] == whole[count + per_epoch - 1 :][:per_epoch]
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+@pytest.mark.parametrize("kind", [DataLoader, StatefulDataLoader])
+def test_a_peek_through_a_data_loader_takes_no_epoch(kind, workers):
+    for options in (
+        {"batch_sampler": BatchSampler(PLAN, seed=0, auto_epoch=True)},
+        {"sampler": Sampler(FLAT, seed=0, auto_epoch=True), "batch_size": 4},
+    ):
+        loader = kind(range(64), **options, **workers)
+        next(iter(loader))
+        assert listed([*loader, *loader]) == epoch(0) + epoch(1)
+
+
 def test_global_generators_are_left_alone():
     before = torch.get_rng_state()
     list(Sampler(FLAT, seed=0))

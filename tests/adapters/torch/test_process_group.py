@@ -73,8 +73,13 @@ def check_a_subgroup():
 
 
 def check_a_model_parallel_mesh_must_be_named():
-    mesh = init_device_mesh("cpu", (1, dist.get_world_size()), mesh_dim_names=("dp", "tp"))
-    with pytest.raises(RuntimeError, match=r"'tp'.*process_group=mesh\['dp'\]"):
+    for axis in ("tp", "TP", "mp", "model"):
+        refuse_unnamed_mesh(axis)
+
+
+def refuse_unnamed_mesh(axis):
+    mesh = init_device_mesh("cpu", (1, dist.get_world_size()), mesh_dim_names=("dp", axis))
+    with pytest.raises(RuntimeError, match=rf"'{axis}'.*process_group=mesh\['dp'\]"):
         list(Loader(range(22), PLAN, seed=0))
     assert listed(Loader(range(22), PLAN, seed=0, process_group=mesh["dp"])) == planned(PLAN, 0, rank=0, world_size=1)
     with pytest.raises(ValueError, match="axis alone"):
@@ -99,6 +104,7 @@ def check_a_rank_that_differs_stops_the_job():
     state = started.state_dict()
     for difference, work in [
         ("seed", lambda: run(seed=odd)),
+        ("seed", lambda: run(seed=dist.get_rank(), **ranks.place())),
         ("seed", lambda: run(ig.shuffled(24), seed=odd, bare=True)),
         ("epoch", lambda: run(epoch=odd)),
         ("epoch", lambda: run(epoch=odd, num_workers=1)),
@@ -148,6 +154,23 @@ def check_what_one_rank_does_alone_raises_no_alarm():
     for each, epoch in ((twin, 7), (loader, 5)):
         each.set_epoch(epoch)
         assert listed(each) == planned(plan, epoch)
+
+
+def check_a_rank_that_reads_the_shares_of_all_raises_no_alarm():
+    world_size = dist.get_world_size()
+    for rank in range(world_size):
+        loader = Loader(range(22), PLAN, seed=0, rank=rank, world_size=world_size)
+        loader.set_epoch(rank)
+        assert listed(loader) == planned(PLAN, rank, rank=rank)
+
+
+def check_peeks_on_one_rank_from_the_first_step_on():
+    loader = Loader(range(22), PLAN, seed=0)
+    loader.set_epoch(0)
+    for step, _ in enumerate(loader):
+        if step % 2 == 0 and dist.get_rank() == 0:
+            next(iter(loader))
+    assert [state["partial"] for state in from_all(loader.state_dict())] == [None] * dist.get_world_size()
 
 
 def check_a_whole_pass_on_one_rank_raises_no_alarm():

@@ -83,6 +83,13 @@ def test_any_dataset_is_asked_once_a_batch_and_resumes(workers):
     )
 
 
+@pytest.mark.parametrize("kind", ["uint16", "uint32", "uint64", "float8_e5m2", "complex64", "bool"])
+@pytest.mark.parametrize("shape", [(22,), (22, 2)])
+def test_every_type_of_tensor(kind, shape):
+    dataset = TensorDataset(torch.arange(np.prod(shape)).reshape(shape).to(getattr(torch, kind)))
+    assert described(Loader(dataset, PLAN, seed=0)) == described(Loader(dataset, PLAN, seed=0, batched=False))
+
+
 def test_single_items_cannot_be_batched():
     with pytest.raises(ValueError, match="batch_size"):
         Loader(tensors(), ig.sequential(22), None, batched=True)

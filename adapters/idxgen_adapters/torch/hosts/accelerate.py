@@ -4,12 +4,13 @@ It has no hooks, so two of its parts get a class of ours: the dealer that shards
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import chain, cycle, islice
 from typing import Any
 
 import torch
+from torch.distributed.device_mesh import DeviceMesh
 from torch.utils.data import BatchSampler, DataLoader, Sampler
 
 from idxgen.combinators.batch import Batched
@@ -39,13 +40,12 @@ class Accelerate(Host):
         "use_stateful_dataloader",
         "base_dataloader",
         "iteration",
+        "gradient_state",
         "remainder",
         "end_of_dataloader",
         "_add_dataloader",
         "_remove_dataloader",
         "_is_accelerate_prepared",
-        "device_mesh",
-        "ds_device_mesh",
     )
 
     def place(self, feed: Feed, callers: list[Caller]) -> Placement | None:
@@ -77,12 +77,13 @@ class Accelerate(Host):
         return True
 
     def terms(self, feed: Feed, callers: list[Caller], terms: Terms) -> Terms:
-        stock_dealer = nearest(self.loaded.data_loader.BatchSamplerShard, callers)
-        if _needs_our_dealer(feed, path_to(stock_dealer, feed)):
-            raise self.changed("prepare did not show its dealer of batches")
         path = _prepared_path(feed, callers)
-        dealer = stock_dealer or (None if feed.counts_deliveries else self._dealer_in(path))
-        if dealer is not None and feed.place()[1] > 1:
+        # Only the call stack shows a dealer whose sampler hides ours.
+        dealer = self._dealer_in([*path, *(caller.owner for caller in callers)])
+        is_ours = isinstance(dealer, _WholeBatchDealer)
+        if not is_ours and _needs_our_dealer(feed, path_to(dealer, feed)):
+            raise self.changed("prepare did not show its dealer of batches")
+        if dealer is not None and not (is_ours and feed.counts_deliveries) and feed.place()[1] > 1:
             raise RuntimeError(
                 "Accelerate shards this sampler, which already gives each rank only its share. Prepare "
                 "Loader(dataset, sampler.plan, seed=...) instead, or pass rank=0 and world_size=1 to the sampler"
@@ -98,26 +99,27 @@ class Accelerate(Host):
         refuse_assigned_plan(prepared, prepared.base_dataloader)
         dealer = self._dealer_in(path)
         rank, world_size, tail = (0, 1, None) if dealer is None else _dealing(dealer)
+        counter = prepared.iteration
         hand = feed.cursor.in_hand
         following = 0 if hand is None else hand.start.epoch + 1
         if feed.counts_deliveries:
             self._check_counted(feed, prepared, (rank, world_size))
             terms = terms._replace(tail=tail)
-        elif prepared.iteration > following and feed.cursor.pending_epoch is None and feed.cursor.loaded is None:
-            terms = terms._replace(epoch=prepared.iteration)  # Its `set_epoch` did not reach the sampler.
+        elif counter > following and feed.cursor.pending_epoch is None and feed.cursor.loaded is None:
+            terms = terms._replace(epoch=counter)  # Its `set_epoch` did not reach the sampler.
         return terms._replace(
             advance=Advance.AFTER_A_WHOLE_PASS,
-            last_pass_ended=hand is not None and prepared.iteration == following,
+            last_pass_ended=hand is not None and counter == following,
             resumes=terms.skipped > 0,
             fetched_ahead=terms.fetched_ahead + 1,
             items_per_batch=terms.items_per_batch * world_size,
             on_start=(*terms.on_start, partial(_bring_in_line, prepared, feed.counts_deliveries)),
         )
 
-    def _dealer_in(self, path: tuple[Any, ...]) -> Any:
+    def _dealer_in(self, layers: Iterable[Any]) -> Any:
         """Return the layer that gives each rank every W-th batch, or None on one rank."""
         kinds = self.loaded.data_loader.BatchSamplerShard, _WholeBatchDealer
-        return next((layer for layer in path if isinstance(layer, kinds)), None)
+        return next((layer for layer in layers if isinstance(layer, kinds)), None)
 
     def _check_counted(self, feed: Feed, prepared: Any, place: tuple[int, int]) -> None:
         if not isinstance(prepared.base_dataloader, _InnerLoader):
@@ -150,12 +152,8 @@ class Accelerate(Host):
             if state is None or state.num_processes == 1:
                 return None
             self.check_version()
-            if hasattr(state, "parallelism_config") and state.device_mesh is not None:  # Accelerate 1.9 has neither.
-                return _place_on(state.device_mesh)
-            if state.distributed_type != "DEEPSPEED":
-                return state.process_index, state.num_processes
-        # DeepSpeed shows a mesh only once it has been prepared. Without one, the default group's guard applies.
-        return _place_on(state.ds_device_mesh) if hasattr(state, "ds_device_mesh") else None
+            meshes = [value for value in vars(state).values() if isinstance(value, DeviceMesh)]
+            return _place_on(meshes[-1]) if meshes else (state.process_index, state.num_processes)
 
 
 ACCELERATE = Accelerate("accelerate")
@@ -221,9 +219,10 @@ def _bring_in_line(prepared: Any, is_loader: bool, current: Pass) -> None:
 
 def mark_last_step(loader: Any, current: Pass) -> None:
     """Tell `gather_for_metrics` how much of the last step is real, for the loader that Accelerate has in use."""
-    loader.remainder = kept = rows_to_keep(current)
+    kept = rows_to_keep(current)
+    loader.remainder = kept
     with ACCELERATE.inside():
-        if ACCELERATE.loaded.state.GradientState().remainder is not kept:
+        if loader.gradient_state.remainder is not kept:
             raise ACCELERATE.changed("gather_for_metrics would not learn of the padding")
 
 

@@ -1,5 +1,6 @@
 """Accelerate."""
 
+import pickle
 from itertools import islice
 from unittest.mock import patch
 
@@ -16,7 +17,15 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DataLoader, TensorDataset
 
 import idxgen as ig
-from idxgen_adapters.torch import BatchSampler, ForeverDataIterator, Loader, Sampler, SceneBatchSampler
+from idxgen_adapters.torch import (
+    BatchSampler,
+    ForeverDataIterator,
+    Loader,
+    RandomMultipleGallerySampler,
+    Sampler,
+    SceneBatchSampler,
+)
+from idxgen_adapters.torch.hosts.last_step import PaddingBetweenRowsError
 
 FLAT = ig.shuffled(22)
 PLAN = FLAT.batch(2)
@@ -166,7 +175,7 @@ def check_settings_that_would_go_wrong_are_refused():
     several = dist.get_world_size() > 1  # On one rank, splitting changes nothing.
     for setting in ("dispatch_batches", "use_stateful_dataloader", *["split_batches"] * several):
         with pytest.raises(ValueError, match=f"{setting}=True"):
-            list(accelerator(**{setting: True}).prepare(loader()))
+            list(accelerator(**{setting: True}).prepare(loader(FLAT.batch(6))))
 
 
 def check_an_old_version_is_refused():
@@ -247,13 +256,13 @@ class Wrapper:
 
 def check_a_wrapped_sampler_is_not_sharded_twice():
     def read(hidden, **place):
-        sampler = Sampler(ig.shuffled(16), seed=0, **place)
+        sampler = Sampler(ig.shuffled(12), seed=0, **place)
         for _ in range(4):
             sampler = Wrapper(sampler, hidden)
-        return joined(accelerator().prepare(DataLoader(range(16), 2, sampler=sampler)))
+        return joined(accelerator().prepare(DataLoader(range(12), 2, sampler=sampler)))
 
     for hidden in (False, True):
-        assert sorted(joined(from_all(read(hidden, rank=0, world_size=1)))) == list(range(16))
+        assert sorted(joined(from_all(read(hidden, rank=0, world_size=1)))) == list(range(12))
         if dist.get_world_size() > 1:
             with pytest.raises(RuntimeError, match="rank=0 and world_size=1"):
                 read(hidden)
@@ -279,7 +288,98 @@ def check_the_scene_sampler_is_sharded_once():
     assert len(prepared) == len(shares[0]) and listed(prepared) != shares[dist.get_rank()]
 
 
-@pytest.fixture(scope="module", params=[1, 2])
+def check_gather_for_metrics_over_interleaved_plans():
+    world_size = dist.get_world_size()
+    for size in range(4 * world_size + 1, 8 * world_size):
+        people = [("image", row // 2, row % 2) for row in range(2 * size)]
+        blocks = RandomMultipleGallerySampler(people, 2, seed=0).plan.batch(8)
+        for plan in (ig.sequential(size).batch(4, interleaved=True), blocks):
+            run = accelerator()
+            gathered = map(run.gather_for_metrics, run.prepare(loader(plan)))
+            if size > 5 * world_size and -size % world_size > 1:
+                with pytest.raises(PaddingBetweenRowsError, match="plain batches"):
+                    list(gathered)
+                assert listed(run.prepare(loader(plan))) == planned(plan, 0, tail="pad")
+            else:
+                assert sorted(joined(gathered)) == list(range(plan.index_bound))
+
+
+def check_a_plan_that_is_assigned_to_the_prepared_loader_raises():
+    own, other = loader(), ig.uniform(22).batch(2)
+    prepared = accelerator().prepare(own)
+    prepared.plan = other
+    with pytest.raises(RuntimeError, match="set_plan"):
+        list(prepared)
+    own.set_plan(other)
+    assert listed(prepared) == planned(other, 0)
+
+
+def check_peeks_in_a_loop_over_persistent_workers():
+    own, seen = loader(num_workers=1, persistent_workers=True), []
+    prepared = accelerator().prepare(own)
+    own.set_epoch(0)
+    for batch in prepared:
+        seen.append(batch.tolist())
+        if dist.get_rank() == 0:
+            next(iter(prepared))
+    assert seen == planned(PLAN, 0)
+    assert own.state_dict()["partial"] is None
+
+
+def check_a_peek_leaves_the_last_batch_of_a_loaded_state():
+    own = loader()
+    prepared = accelerator().prepare(own)
+    own.seek(len(prepared) - 1)
+    next(iter(prepared))
+    assert listed([*prepared, *prepared]) == planned(PLAN, 0)[-1:] + planned(PLAN, 1)
+
+
+def check_auto_epoch_and_skipping():
+    own = loader(auto_epoch=True)
+    prepared = accelerator().prepare(own)
+    skipping = skip_first_batches(prepared, 2)
+    skipping.set_epoch(1)
+    with pytest.raises(RuntimeError, match="seek"):
+        list(skipping)
+    own.seek(len(prepared) + 2)
+    assert listed([*skipping, *islice(prepared, 2), *prepared]) == (
+        planned(PLAN, 1)[2:] + planned(PLAN, 2)[:2] + planned(PLAN, 3)
+    )
+
+
+def check_a_bare_sampler_that_accelerate_shards_cannot_seek():
+    for place in ({}, {"rank": 0, "world_size": 1}) if dist.get_world_size() > 1 else ():
+        sampler = Sampler(FLAT, seed=0, **place)
+        sampler.seek(2)
+        with pytest.raises(RuntimeError, match="use a Loader"):
+            list(accelerator().prepare(DataLoader(range(22), 2, sampler=sampler)))
+        with pytest.raises(RuntimeError, match="call seek on that"):
+            sampler.seek(2)
+
+
+def check_bare_batches_stay_whole_also_where_they_pad():
+    for count in (1, 7, 8):
+        plan = ig.batches([range(first, first + 1 + first % 3) for first in range(count)], dataset_size=12)
+        for even in (True, False):
+            own = DataLoader(range(12), batch_sampler=BatchSampler(plan, seed=0))
+            prepared = accelerator(even_batches=even).prepare(own)
+            expected = planned(plan, 0, tail="pad" if even else "exact")
+            assert len(prepared) == len(expected)
+            assert listed(prepared) == expected
+
+
+def check_a_prepared_loader_pickles():
+    prepared = accelerator().prepare(loader())
+    list(prepared)
+    assert listed(pickle.loads(pickle.dumps(prepared))) == planned(PLAN, 1)
+
+
+def check_results_go_back_into_dataset_order():
+    own = loader(ig.sequential(13).batch(2))
+    assert ig.in_dataset_order(own, from_all(joined(accelerator().prepare(own)))).tolist() == list(range(13))
+
+
+@pytest.fixture(scope="module", params=[1, 2, 3])
 def outcomes(request, tmp_path_factory):
     return ranks.launch(__file__, request.param, tmp_path_factory.mktemp("accelerate"))
 

@@ -280,6 +280,64 @@ def check_fabric_across_a_checkpoint():
     assert listed([*second, *second]) == planned(PLAN, 9, 9)
 
 
+def check_a_subclass_of_the_evaluation_loop():
+    model, run, plan = Recorder(), trainer(), ig.sequential(48).batch(4)
+    run.validate_loop.__class__ = type("Mine", (type(run.validate_loop),), {})
+    run.validate(model, loader(plan), verbose=False)
+    assert model.validated == planned(plan, 0)
+
+
+def check_a_shorter_loader_in_a_dict_takes_an_epoch_each_lap():
+    class Both(Recorder):
+        def training_step(self, batch):
+            return super().training_step(batch["short"])
+
+    short = ig.shuffled(6).batch(1)
+
+    def run(*callbacks, **settings):
+        return fit(
+            {"long": loader(ig.shuffled(12).batch(1)), "short": loader(short, auto_epoch=True)},
+            *callbacks,
+            kind=Both,
+            **settings,
+        )
+
+    whole = run(saver("steps", every_n_train_steps=1))
+    assert whole == planned(short, *range(6))
+    for step in (2, 3, 6, 10):
+        assert run(checkpoint=f"steps/{step}.ckpt") == whole[step:], step
+
+
+def check_auto_epoch_without_a_state_refuses_to_resume():
+    def bare():
+        return DataLoader(range(22), 11, sampler=Sampler(FLAT, seed=0, auto_epoch=True))
+
+    whole = fit(bare(), saver("bare"))
+    with pytest.raises(RuntimeError, match="seek"):
+        fit(bare(), checkpoint="bare/1.ckpt")
+    sought = bare()
+    sought.sampler.seek(11)
+    assert fit(sought, checkpoint="bare/1.ckpt") == whole[1:]
+
+
+def check_a_limit_on_the_batches():
+    for limit, count in ((1, 1), (0.5, 2)):
+        seen = fit(loader(), limit_train_batches=limit)
+        assert seen == [batch for epoch in range(3) for batch in planned(PLAN, epoch)[:count]]
+
+
+def check_a_plan_that_is_assigned_to_fabrics_wrapper_raises():
+    fabric = fabric_package.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric.launch()
+    prepared, other = fabric.setup_dataloaders(loader()), ig.uniform(22).batch(2)
+    prepared.plan = other
+    with pytest.raises(RuntimeError, match="set_plan"):
+        list(prepared)
+    prepared.set_plan(other)
+    prepared.seek(1)
+    assert listed(prepared) == planned(other, 0)[1:]
+
+
 @pytest.fixture(scope="module", params=["lightning.pytorch", "pytorch_lightning"])
 def outcomes(request, tmp_path_factory):
     with patch.dict(os.environ, IDXGEN_LIGHTNING=request.param):

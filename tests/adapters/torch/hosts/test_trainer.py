@@ -2,7 +2,9 @@
 
 import json
 import math
+import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,8 +13,8 @@ import torch
 import torch.distributed as dist
 from catalogue import joined
 from ranks import from_all, planned
-from torch.utils.data import DataLoader
-from transformers import Trainer, TrainerCallback, TrainingArguments
+from torch.utils.data import DataLoader, default_collate
+from transformers import DataCollatorForSeq2Seq, Trainer, TrainerCallback, TrainingArguments
 
 import idxgen as ig
 from idxgen_adapters.torch import Loader, Sampler
@@ -232,6 +234,169 @@ def check_a_stock_trainer_weights_its_loss_by_the_real_batches():
         trainer.compute_metrics = lambda results: {"sorted": sorted(results.label_ids) == list(range(ROWS))}
         metrics = trainer.evaluate()
         assert metrics["eval_loss"] == pytest.approx(49.5) and metrics["eval_sorted"]
+
+
+def check_a_stock_trainer_over_a_loader_that_is_not_prepared():
+    class Unprepared(Trainer):
+        def get_train_dataloader(self):
+            return Loader(PLAIN, FLAT, batch_size=10, seed=0)
+
+    whole = train(Unprepared(Recorder(), arguments()))
+    assert whole == planned(FLAT.batch(10), 0, 1)
+    assert train(Unprepared(Recorder(), arguments("again")), len(whole) - 2) == whole[-2:]
+
+
+def check_auto_epoch_under_a_stock_trainer_needs_a_seek_to_resume():
+    def build(steps=None):
+        loader = Loader(PLAIN, FLAT, batch_size=10, seed=0, auto_epoch=True)
+        if steps:
+            loader.seek(steps)
+        return loader
+
+    whole = train(recipe(build))
+    assert whole == planned(FLAT.batch(10), 0, 1)
+    for step in (len(whole) // 2, len(whole) // 2 + 1):
+        with pytest.raises(RuntimeError, match=r"seek\(batches\)"):
+            train(recipe(build, "again"), step)
+        assert train(recipe(lambda step=step: build(step), "again"), step) == whole[step:]
+
+
+def check_a_checkpoint_of_the_trainers_own_sampler():
+    stock = Trainer(Recorder(), arguments(size=10), train_dataset=DATA)
+    per_epoch = len(train(stock)) // 2
+    with pytest.raises(ValueError, match="ignore_data_skip=True"):
+        train(planned_trainer(FLAT, "again", size=10), 2)
+    again = planned_trainer(FLAT, "again", size=10, ignore_data_skip=True)
+    assert train(again, 2)[:per_epoch] == planned(FLAT.batch(10), 0)
+    assert train(planned_trainer(FLAT, "again", size=7), per_epoch) == planned(FLAT.batch(7), 1)
+
+
+def check_a_position_that_a_stock_trainer_passed_on_is_not_used():
+    train(planned_trainer(size=10, max_steps=1))
+    train(Trainer(Recorder(), arguments(size=10, max_steps=3), train_dataset=DATA), 1)
+    with pytest.raises(ValueError, match="ignore_data_skip=True"):
+        train(planned_trainer(FLAT, "again", size=10), 3)
+
+
+def check_a_checkpoint_between_an_updates_batches_and_its_step():
+    class Signalled(TrainerCallback):
+        def on_pre_optimizer_step(self, args, state, control, **_):
+            if state.global_step == 2:
+                self.trainer._save_checkpoint(self.trainer.model, trial=None)  # noqa: SLF001
+
+    callback = Signalled()
+    callback.trainer = planned_trainer(gradient_accumulation_steps=2, save_strategy="no")
+    callback.trainer.add_callback(callback)
+    whole = train(callback.trainer)
+    assert train(planned_trainer(FLAT, "again"), 2) == whole[4:]
+
+
+class SequenceParallel:
+    """As DeepSpeed's wrapper, it is its own iterator, and makes two steps of each batch."""
+
+    def __init__(self, loader):
+        self.loader, self.batches, self.waiting = loader, iter(loader), []
+
+    def __len__(self):
+        return 2 * len(self.loader)
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        try:
+            self.waiting = self.waiting or [next(self.batches)] * 2
+        except StopIteration:
+            self.batches = iter(self.loader)
+            raise
+        return self.waiting.pop()
+
+
+def check_sequence_parallelism_resumes():
+    class Parallel(PlanTrainer):
+        def get_sp_size(self):
+            return 2
+
+        def _prepare_for_training(self, max_steps, loader, *others):
+            return super()._prepare_for_training(max_steps, SequenceParallel(loader), *others)
+
+    def run(folder, checkpoint=None):
+        settings = arguments(folder, size=10, num_train_epochs=3)
+        return train(Parallel(Recorder(), settings, train_dataset=DATA, train_plan=FLAT), checkpoint)
+
+    whole = run("run")
+    assert whole[::2] == whole[1::2] == planned(FLAT.batch(10), 0, 1, 2)
+    for step in (4, len(whole) // 3):
+        assert run("again", step) == whole[step:]
+
+
+def check_plan_trainer_looks_for_no_hosts():
+    trainer = PlanTrainer(
+        Recorder(), arguments(), train_dataset=DATA, eval_dataset=DATA, train_plan=FLAT, eval_plan=FLAT
+    )
+    with patch("idxgen_adapters.torch.feed.find_callers", side_effect=AssertionError):
+        assert train(trainer) == planned(FLAT.batch(4), 0, 1)
+        assert trainer.evaluate()["eval_loss"] == pytest.approx(49.5)
+
+
+def check_labels_that_look_like_a_loss_stay_labels():
+    labels = [1, 1, np.nan, 1, 1, 1, np.nan, 1] * 2
+    data = [{"rows": row, "labels": float(label)} for row, label in enumerate(labels)]
+    trainer = PlanTrainer(Recorder(), arguments(per_device_eval_batch_size=8), eval_plan=ig.sequential(16))
+    np.testing.assert_array_equal(trainer.predict(data).label_ids, labels)
+
+
+def check_evaluation_keeps_the_order_when_workers_need_not():
+    def slow_at_first(rows):
+        time.sleep(0.5 * (rows[0]["rows"] == 0))
+        return default_collate(rows)
+
+    if not hasattr(TrainingArguments, "dataloader_in_order"):  # Our oldest transformers always keeps it.
+        return
+    settings = arguments(dataloader_num_workers=2, dataloader_in_order=False)
+    trainer = PlanTrainer(Recorder(), settings, slow_at_first, eval_plan=ig.sequential(ROWS))
+    assert trainer.predict(PLAIN).label_ids.tolist() == list(range(ROWS))
+    with pytest.raises(ValueError, match="in_order=False"):
+        recipe(lambda: Loader(PLAIN, FLAT, 4, seed=0, num_workers=2, in_order=False)).evaluate()
+
+
+def check_metrics_by_batch_learn_of_the_last_one_and_get_a_loss_for_each_row():
+    calls = []
+
+    def compute(results, compute_result):
+        calls.append((len(results.losses), len(results.label_ids), compute_result))
+        return {}
+
+    settings = arguments(per_device_eval_batch_size=9, batch_eval_metrics=True, include_for_metrics=["loss"])
+    trainer = PlanTrainer(Recorder(), settings, eval_dataset=DATA, eval_plan=FLAT, compute_metrics=compute)
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(49.5)
+    losses, labels, is_last = zip(*calls, strict=True)
+    assert losses == labels
+    assert sum(labels) == ROWS
+    assert is_last == (False,) * (len(calls) - 1) + (True,)
+
+
+def check_packs_with_a_collator_that_pads_are_refused():
+    packs = ig.mix([ig.packed(LENGTHS, capacity=50)], concatenated=False)
+    trainer = PlanTrainer(Recorder(), arguments(), DataCollatorForSeq2Seq(None), DATA, train_plan=packs)
+    with pytest.raises(ValueError, match="DataCollatorWithFlattening"):
+        trainer.train()
+
+
+def check_a_smaller_batch_is_tried_only_where_the_trainer_cuts_them():
+    class Small(Recorder):
+        def forward(self, rows, labels):
+            if len(rows) > 9:
+                raise RuntimeError("CUDA out of memory.")
+            return super().forward(rows, labels)
+
+    def run(plan):
+        settings = arguments(size=10, auto_find_batch_size=True, save_strategy="no")
+        return train(PlanTrainer(Small(), settings, train_dataset=DATA, train_plan=plan))
+
+    assert run(FLAT) == planned(FLAT.batch(9), 0, 1)
+    with pytest.raises(ValueError, match="smaller batch size or budget"):
+        run(FLAT.batch(10))
 
 
 @pytest.fixture(scope="module", params=[1, 2])
