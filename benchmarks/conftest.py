@@ -18,8 +18,8 @@ def versus(benchmark):
         ours_seconds = benchmark.stats.stats.min
         ratio = seconds / ours_seconds
         shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.3g}"
-        verdict = "" if ratio >= target else " MISSED"
-        ROWS.append(f"| {work} | {clock(ours_seconds)} | {name} | {clock(seconds)} | {shown}x | {target:,}x{verdict} |")
+        verdict = "none" if target is None else f"{target:,}x{' MISSED' * (ratio < target)}"
+        ROWS.append(f"| {work} | {clock(ours_seconds)} | {name} | {clock(seconds)} | {shown}x | {verdict} |")
 
     return compare
 

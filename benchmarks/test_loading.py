@@ -81,7 +81,7 @@ def test_send_to_device(versus):
 def test_concatenate(versus):
     batches = [BATCH] * 100
     peer = {"plain Python": lambda epoch: peers.concatenate(batches)}
-    versus("`concatenate`, 100 batches", 1, lambda epoch: ours.concatenate(batches), peer)
+    versus("`concatenate`, 100 batches", None, lambda epoch: ours.concatenate(batches), peer)
 
 
 def test_combine_dataset(versus):

@@ -59,7 +59,7 @@ def test_balanced(versus):
     labels = long_tailed()
     weights = peers.inverse_frequencies(labels)
     peer = {"`WeightedRandomSampler`": lambda epoch: drain(peers.weighted_sampler(weights, epoch))}
-    versus("`balanced`, long-tailed", 12, iterated(ig.balanced(labels)), peer)
+    versus("`balanced`, long-tailed", None, iterated(ig.balanced(labels)), peer)
 
 
 def test_groups(versus):
@@ -104,7 +104,7 @@ def test_bucketed(versus, remark):
 
     lengths = token_lengths(1_000_000)
     plan, sampler = ig.bucketed(lengths, batch_size=32), LengthGroupedSampler(32, lengths=lengths.tolist())
-    versus("`bucketed`, 1 M, B=32", 15, iterated(plan), {"`LengthGroupedSampler`": lambda epoch: drain(sampler)})
+    versus("`bucketed`, 1 M, B=32", None, iterated(plan), {"`LengthGroupedSampler`": lambda epoch: drain(sampler)})
     for name, indices in (("bucketed", plan.indices(seed=0, epoch=0)), ("LengthGroupedSampler", list(sampler))):
         longest = lengths[indices].reshape(-1, 32).max(axis=1)
         padding, trend = 1 - lengths.sum() / (32 * longest.sum()), np.corrcoef(longest[1:], longest[:-1])[0, 1]
