@@ -84,8 +84,8 @@ def check_multilingual_speech():
 
 def check_grpo():
     assert run("language", "GRPO").trainer.state.global_step == 3
-    accumulating = run("language", "GRPO", {"bf16=False": "bf16=False, gradient_accumulation_steps=3"})
-    assert accumulating.trainer.state.global_step == 1
+    iterating = run("language", "GRPO", {"bf16=False": "bf16=False, num_iterations=2"})
+    assert iterating.trainer.state.global_step == 6
 
 
 def two_sizes(web, curated):
