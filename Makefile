@@ -45,13 +45,14 @@ bench-matrix: .venv/bench-ready
 	$(@D)/bin/pip install -q -e .
 	touch $@
 
-.venv/ready: pyproject.toml
-	$(PYTHON) -m venv $(@D)
-	$(BIN)/pip install -q -e ".[dev]"
+# Grain and Keras's h5py have no build for the newest Python yet, so .python-version names the one before.
+.venv/ready: pyproject.toml .python-version
+	sh .ci/make-env $$(cat .python-version) $(@D)
+	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch $@
 
 .venv/bench-ready: .venv/ready
-	$(BIN)/pip install -q -e ".[bench]"
+	$(BIN)/python -m pip install -q -e ".[bench]"
 	touch $@
 
 .venv-megengine/ready: pyproject.toml

@@ -142,7 +142,8 @@ def reads_by_rank(dataset, plan):
     reads, rows = [], []
     for rank in range(RANKS):
         place = {"rank": rank, "world_size": RANKS, "tail": "exact"}
-        loader = Loader(dataset, plan, seed=0, num_workers=WORKERS, collate_fn=np.array, **place)
+        workers = {"num_workers": WORKERS, "multiprocessing_context": "fork"}
+        loader = Loader(dataset, plan, seed=0, collate_fn=np.array, **workers, **place)
         items = np.concatenate(list(loader))
         rows.append(items[:, 0])
         reads.append(int(items[:, 1].sum()))

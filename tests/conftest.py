@@ -1,9 +1,13 @@
+import multiprocessing
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+# Python's own default starts each worker with a new import of torch. The tests of that way name it themselves.
+multiprocessing.set_start_method("fork", force=True)
 
 settings.register_profile(
     "seeded",

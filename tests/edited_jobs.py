@@ -214,8 +214,11 @@ def trl_generates():
     from tiny_trl import ROWS, train
 
     settings = {"num_generations": 4, "per_device_train_batch_size": 4, "gradient_accumulation_steps": 2}
-    generated = train("GRPO", ig.shuffled(ROWS), max_steps=3, save_strategy="no", **settings).generated
-    assert generated == planned(ig.shuffled(ROWS).repeat(4).batch(8), 0)[:3]
+    first = train("GRPO", ig.shuffled(ROWS), max_steps=1, **settings)
+    settings.update(gradient_accumulation_steps=1, steps_per_generation=2)
+    rest = train("GRPO", ig.shuffled(ROWS), 1, max_steps=5, save_strategy="no", **settings)
+    assert first.generated + rest.generated == planned(ig.shuffled(ROWS).repeat(4).batch(8), 0)[:3]
+    assert sorted(joined(rest.trained)) == sorted(joined(rest.generated))
 
 
 def trl_refuses_kto():
@@ -259,6 +262,11 @@ def lightning_resumes():
     shared = loader()
     assert fit(shared, validation=shared) == planned(PLAN, 0, 1)
     assert fit(loader(), 8, estimates=True) == planned(PLAN, 1)[2:]
+
+
+def lightning_counts_no_epochs():
+    fit(loader(auto_epoch=True))
+    assert fit(loader(auto_epoch=True), 8) == planned(PLAN, 1)[2:]
 
 
 def lightning_refuses_to_replay():

@@ -5,6 +5,7 @@ because importing a framework takes longer than all of them.
 """
 
 import gc
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.nn
 
+multiprocessing.set_start_method("fork", force=True)  # As in conftest.py.
 # A forked worker that collected its parent's dead models would wait for threads that it does not have.
 os.register_at_fork(after_in_child=gc.freeze)
 

@@ -38,6 +38,8 @@ class Adapter:
     @property
     def epoch(self) -> int:
         """The epoch that a loaded state or `set_epoch` chose, or else that of the pass in hand."""
+        if self.feed.auto_epoch and self.feed.cursor.loaded is not None:
+            return self.feed.upcoming().epoch  # No `set_epoch` can make the pass over a finished epoch empty.
         return self.feed.cursor.standing().epoch
 
     @epoch.setter
@@ -78,7 +80,7 @@ class Adapter:
         """Go on as if this rank had received so many more batches. This acts as a loaded state does.
 
         Args:
-            batches: the updates times their accumulation. A sampler that yields single indices counts those.
+            batches: how many, over all epochs. A sampler that yields single indices counts those.
             since: the state to count from. Without one, the count starts at the beginning of epoch 0.
 
         Raises:

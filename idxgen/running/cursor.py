@@ -17,13 +17,12 @@ _FREE_PEEKS = 2
 
 
 class Advance(Enum):
-    """When a pass takes the next epoch by itself. In the last three, a `set_epoch` then counts only once."""
+    """When a pass takes the next epoch by itself. In the last two, a `set_epoch` then counts only once."""
 
     ON_ONE_RANK = auto()  # If no epoch was ever chosen. Several ranks raise before they would repeat one.
     UNLESS_CHOSEN = auto()
     AFTER_A_WHOLE_PASS = auto()  # And otherwise as ON_ONE_RANK.
     ALWAYS = auto()
-    AUTO_EPOCH = auto()  # As ALWAYS, but no peek ever takes an epoch.
 
 
 class _Watch(NamedTuple):
@@ -38,6 +37,7 @@ class _Watch(NamedTuple):
 class _Record(NamedTuple):
     """All that the cursor knows. It is replaced whole, so a signal handler never finds it half changed."""
 
+    auto_epoch: bool = False  # Whether each pass takes the next epoch, and a peek never does.
     chosen: int | None = None  # The epoch of the last `set_epoch`.
     choice: int = 0  # The number of that call.
     pending: bool = False  # Whether nothing but peeks have used it.
@@ -55,8 +55,8 @@ class _Record(NamedTuple):
 class Cursor:
     """It follows the rules of docs/running.md."""
 
-    def __init__(self) -> None:
-        self._record = _Record()
+    def __init__(self, auto_epoch: bool) -> None:
+        self._record = _Record(auto_epoch)
 
     @property
     def in_hand(self) -> Pass | None:
@@ -91,6 +91,12 @@ class Cursor:
         record = _caught_up(self._record)
         self._record = record._replace(chosen=epoch, choice=record.choice + 1, pending=True, interrupted=True, peeks=0)
 
+    def forget_peek(self) -> None:
+        """Take a finished peek out of the state, as `set_epoch` does."""
+        record = _caught_up(self._record)
+        if record.in_hand is not None and record.in_hand.is_peek and not record.in_hand.is_open:
+            self._record = record._replace(in_hand=None)
+
     def leave_pass(self) -> None:
         """Count every pass so far as ended, unless it goes on."""
         record = _caught_up(self._record)
@@ -101,9 +107,9 @@ class Cursor:
     def end_pass(self) -> None:
         """Take the word of a framework that the pass in hand, or else that of the loaded state, is over."""
         record = _caught_up(self._record)
-        if record.in_hand is not None:
+        if record.in_hand is not None and not record.in_hand.is_open:
             record.in_hand.end()
-        elif record.loaded is not None:
+        elif record.in_hand is None and record.loaded is not None:
             self._record = record._replace(loaded=record.loaded.completed())
 
     def move_on(self) -> None:
@@ -115,7 +121,9 @@ class Cursor:
         record = self._record
         pending = _awaits_pass(record)
         chosen = record.chosen if pending else None
-        self._record = _Record(chosen, record.choice, pending, loaded=progress, endless=record.endless)
+        self._record = _Record(
+            record.auto_epoch, chosen, record.choice, pending, loaded=progress, endless=record.endless
+        )
         for watch in record.watches:
             watch.current.supersede()
 
@@ -133,8 +141,8 @@ class Cursor:
         shown = _shown(record)
         if shown is None or not (shown.is_open or (shown.start.epoch == current.start.epoch and not shown.is_peek)):
             record = record._replace(in_hand=current, interrupted=False)
-        if advance is not Advance.AUTO_EPOCH and (record.peeks >= _FREE_PEEKS or (alone and record.loaded is None)):
-            record = _counted(record, watch)  # Even if it stays a peek.
+        if _counts_as_a_peek_too(record, current, alone):
+            record = _counted(record, watch)
         watches = (*_still_open(record.watches), watch)
         self._record = record._replace(peeks=record.peeks + 1, endless=False, watches=watches)
         return current
@@ -179,6 +187,13 @@ def _still_open(watches: Iterable[_Watch]) -> tuple[_Watch, ...]:
     return tuple(watch for watch in watches if watch.current.is_open)
 
 
+def _counts_as_a_peek_too(record: _Record, current: Pass, alone: bool) -> bool:
+    """A loop that only ever takes one batch from each pass must still move on."""
+    if record.auto_epoch:
+        return current.steps == 1 and not current.start.position
+    return record.peeks >= _FREE_PEEKS or (alone and record.loaded is None)
+
+
 def _counted(record: _Record, watch: _Watch) -> _Record:
     """Make this the pass that the next one follows. It uses up the loaded state."""
     current, last = watch.current, record.last
@@ -211,7 +226,7 @@ def _is_complete(current: Pass | None) -> bool:
 
 
 def _decided(record: _Record, advance: Advance) -> Advance:
-    if record.endless or advance is Advance.AUTO_EPOCH:
+    if record.endless or record.auto_epoch:
         return Advance.ALWAYS
     if advance is not Advance.AFTER_A_WHOLE_PASS:
         return advance

@@ -1,13 +1,10 @@
 """A plan bound to a seed, a rank and a form. It turns the cursor's decisions into passes and states."""
 
 import copy
-import warnings
 from collections.abc import Iterator
 from functools import partial
-from operator import sub
 from typing import Any
 
-from ..combinators.reach import misses_rows_at_stride
 from ..core.layout import Layout, Tail, check_tail
 from ..core.plan import Plan, check_plan, check_seed
 from ..inputs.arguments import MAX_WORLD_SIZE, flag, integer
@@ -18,6 +15,7 @@ from .forms import Form
 from .passes import Pass
 from .seeking import progress_after
 from .state import Progress
+from .strides import Stride
 
 
 class Feed:
@@ -54,10 +52,10 @@ class Feed:
         self.world_size = None if world_size is None else integer(world_size, "world_size", 1, MAX_WORLD_SIZE)
         self.tail = None if tail is None else check_tail(tail)
         self.auto_epoch = flag(auto_epoch, "auto_epoch")
-        self.cursor = Cursor()
-        self._recent_epochs: tuple[int, ...] = ()
+        self.cursor = Cursor(self.auto_epoch)
+        self._stride = Stride()
         self._loaded_step_sizes: frozenset[int] = frozenset()
-        self._ranks_at_seek: tuple[int, bool] | None = None
+        self._sharing_at_seek: tuple[int, ...] = ()
         self.check(plan)
 
     def check(self, plan: Plan) -> None:
@@ -101,7 +99,9 @@ class Feed:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the passes that follow. An open pass finishes its own."""
-        if not self.auto_epoch:
+        if self.auto_epoch:
+            self.cursor.forget_peek()
+        else:
             self.cursor.set_epoch(epoch)
 
     def set_seed(self, seed: int | None) -> None:
@@ -119,41 +119,28 @@ class Feed:
             resumes = last is self.cursor.loaded and last.plan.state_key == plan.state_key
             stored.check_switch(last.plan, plan, last if resumes else last.completed())
         self.cursor.leave_pass()
+        self._sharing_at_seek = ()
         self.plan = plan
 
     def upcoming(self, advance: Advance | None = None) -> Progress:
         """Return where the next pass would start."""
-        return self.cursor.upcoming(self._advance(advance), self.is_alone())
+        return self.cursor.upcoming(advance or self.advance, self.is_alone())
 
-    def _advance(self, advance: Advance | None) -> Advance:
-        return Advance.AUTO_EPOCH if self.auto_epoch else advance or self.advance
-
-    def _ranks(self) -> tuple[int, bool]:
-        return self.place()[1], self.is_alone()
+    def _sharing(self) -> tuple[int, bool, int, int]:
+        """Return all that turns a count of this rank's batches into a position."""
+        layout = self.layout(self.plan)
+        return layout.world_size, self.is_alone(), layout.full_steps, layout.units
 
     def begin(self, reader: object, advance: Advance | None = None) -> Pass:
         """Start a pass, which stays open while `reader` lives."""
-        if self._ranks_at_seek is not None and self.cursor.loaded is not None and self._ranks_at_seek != self._ranks():
+        if self._sharing_at_seek and self.cursor.loaded is not None and self._sharing_at_seek != self._sharing():
             raise RuntimeError(
                 "seek was called before this sampler knew how the ranks share it, so it counted the wrong batches. "
-                "Call it once the ranks have started; where Accelerate shards a bare sampler, use a Loader"
+                "Call it once the ranks have started. Under Accelerate, use a Loader, and give it its tail= yourself"
             )
-        current = self.cursor.begin(partial(self.open_pass, reader), self._advance(advance), self.is_alone())
-        if current.start.epoch not in self._recent_epochs[-1:]:
-            self._note_epoch(current)
+        current = self.cursor.begin(partial(self.open_pass, reader), advance or self.advance, self.is_alone())
+        self._stride = self._stride.after(current)
         return current
-
-    def _note_epoch(self, current: Pass) -> None:
-        """Warn once the epochs have gone up twice by one stride, if that leaves rows out for ever."""
-        epochs = self._recent_epochs = (*self._recent_epochs[-3:], current.stream_epoch)
-        *before, stride = [0, *map(sub, epochs[1:], epochs)]
-        is_new = before[-1:] == [stride] and before[-2:-1] != [stride]
-        if stride > 1 and is_new and misses_rows_at_stride(current.plan, stride):
-            warnings.warn(
-                f"the epoch goes up by {stride} from pass to pass, and at that stride {current.plan!r} never reaches "
-                "some of its rows. Give set_epoch the number of the pass, or build the sampler with auto_epoch=True",
-                stacklevel=2,
-            )
 
     def open_pass(self, reader: object, start: Progress) -> Pass:
         plan = self.plan
@@ -195,7 +182,7 @@ class Feed:
         progress = self._read_state(state)
         self._go_on_from(progress)
         self._loaded_step_sizes |= {progress.step_size}
-        self._ranks_at_seek = None
+        self._sharing_at_seek = ()
 
     def seek(self, batches: int, *, since: dict[str, Any] | None = None) -> None:
         """Go on as if this rank had received so many more batches since a state, or since the start of epoch 0."""
@@ -217,9 +204,12 @@ class Feed:
 
         progress = progress_after(batches, start, open_unseen, self.form)
         self.check_progress(progress)
+        hand = self.cursor.in_hand
         self._go_on_from(progress)
+        if hand is not None and hand.start.epoch < progress.epoch + progress.complete:
+            hand.end()  # Those batches would have ended its loop, and the next loop would otherwise repeat an epoch.
         self._loaded_step_sizes |= {start.step_size}
-        self._ranks_at_seek = self._ranks()
+        self._sharing_at_seek = self._sharing() if batches else ()
 
     def _read_state(self, state: dict[str, Any]) -> Progress:
         progress = stored.load(self.plan, state)

@@ -204,7 +204,7 @@ def test_threads_share_plans():
         assert list(pool.map(read, JOBS * 5)) == list(map(read, JOBS)) * 5
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_child_processes(method):
     expected = list(map(read, JOBS))
     with multiprocessing.get_context(method).Pool(2) as pool:

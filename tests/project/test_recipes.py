@@ -133,6 +133,7 @@ def check_sentence_embeddings_refuse_what_would_be_ignored():
     flat = idxgen.mix([idxgen.shuffled(130), idxgen.shuffled(21)])
     for plan, settings, message in (
         (FULL_BATCHES, {"batch_sampler": "no_duplicates"}, "idxgen.distinct"),
+        (FULL_BATCHES, {"multi_dataset_batch_sampler": "round_robin"}, "idxgen.mix"),
         (flat, {}, "Mix whole batches"),
         (idxgen.sequential(151), {}, "Mix whole batches"),
         (idxgen.stack([idxgen.shuffled(130), idxgen.shuffled(21)], [4, 4]), {}, "Mix whole batches"),

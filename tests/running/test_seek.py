@@ -148,6 +148,22 @@ def test_peeks_from_the_first_step_to_the_last_leave_the_state_alone(auto_epoch,
         assert (state["epoch"], state["partial"]) == (number, None)
 
 
+def test_with_auto_epoch_set_epoch_still_takes_a_peek_out_of_the_state():
+    first, second = (Sampler(PLAN, seed=0, auto_epoch=True) for _ in range(2))
+    list(first)
+    next(iter(first))
+    first.set_epoch(9)
+    second.load_state_dict(first.state_dict())
+    assert second.epoch == 1
+    assert listed(second) == epoch(1)
+
+
+def test_with_auto_epoch_an_epoch_of_one_batch_is_no_peek():
+    plan = ig.cycle(22, num_samples=3).batch(3)
+    sampler = Sampler(plan, seed=0, auto_epoch=True)
+    assert listed(next(iter(sampler)) for _ in range(3)) == [epoch(number, plan)[0] for number in range(3)]
+
+
 LABELS = np.repeat([0, 1], [90, 10])
 STRIDED = {
     "balanced": ig.balanced(LABELS, per_class=15),

@@ -1,7 +1,6 @@
 """Counting the batches that leave a DataLoader, which fetches ahead."""
 
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from torch.utils.data import DataLoader
@@ -20,26 +19,19 @@ class CountingLoader(DataLoader[Any]):
     """
 
     held_back = 0
-    _holder: Callable[[], "Deliveries | None"] | None = None  # Who reads from the persistent workers.
+    _served: Pass | None = None  # The pass that reads from the persistent workers.
 
     def __iter__(self) -> Any:
         return Deliveries(self, feeds_in(self.batch_sampler)[0])
 
-    def open_batches(self, reader: "Deliveries") -> Iterator[Any]:
+    def open_batches(self, current: Pass) -> Iterator[Any]:
         """Start torch's iterator, for a pass that has begun."""
-        holder = self._holder and self._holder()
-        if holder is not None and holder.current is not None and holder.current.is_open and self.persistent_workers:
+        if self.persistent_workers and self._served is not None and self._served.is_open:
             twin = object.__new__(type(self))  # Persistent workers serve one pass at a time.
             vars(twin).update(vars(self), persistent_workers=False)
             return DataLoader.__iter__(twin)
-        self._holder = weakref.ref(reader)
+        self._served = current
         return super().__iter__()
-
-    def __getstate__(self) -> dict[str, Any]:
-        with PYTORCH.inside():
-            state = {**vars(self), "_holder": None}
-            del state["_iterator"]
-        return {**state, "_iterator": None}
 
 
 class Deliveries:
@@ -62,12 +54,12 @@ class Deliveries:
 
     def __next__(self) -> Any:
         current = self.current
-        if current is None or current.must_restart:
+        if current is None or current.superseded:
             current = self._begin()
         try:
             batch = next(self._batches)
         except StopIteration:
-            if self._held_back:  # The reader now passes on its last batch, and alone knows if the user goes further.
+            if self._held_back and self._count > current.skipped:  # Its reader has yet to pass the last one on.
                 current.count_received(self._count)
             elif current.handed_out() >= current.layout.units:
                 current.end()
@@ -85,12 +77,14 @@ class Deliveries:
             raise RuntimeError(
                 "a state was loaded while this prepared loader was fetching ahead; start a new loop over it"
             )
+        if self.current is not None and self.current.ended:
+            raise StopIteration
         self.current = None
         current = self._feed.claimed = self._feed.begin(self)
         self._count = current.skipped
         current.count_received(self._count)
         try:
-            self._batches = self._loader.open_batches(self)
+            self._batches = self._loader.open_batches(current)
         except BaseException:
             self._feed.claimed = None
             raise

@@ -138,15 +138,19 @@ class TorchFeed(Feed):
             return super().open_pass(reader, Progress(terms.side_epoch))
         if terms.epoch is not None:
             self.set_epoch(terms.epoch)
+        if terms.in_loaded_epoch and cursor.loaded is not None:
+            cursor.set_epoch(cursor.loaded.epoch)
         if terms.resumes and self.plan.needs_epoch and not cursor.knows_epoch:
             raise RuntimeError(
                 "the framework goes on from an earlier run, but this sampler does not know in which epoch, and would "
-                "start at 0. First load its state, or call seek(batches) on it"
+                "start at 0. First load its state, or call seek(batches) on it, "
+                "which for a flat Sampler counts indices"
                 + ("" if self.auto_epoch else ", or set_epoch(epoch) before skip_first_batches")
             )
         current = super().begin(reader, terms.advance or (Advance.UNLESS_CHOSEN if self._draws_seeds() else None))
         current.skipped = terms.skipped
-        current.peek_size = (1 + terms.fetched_ahead) * terms.items_per_batch if terms.may_be_peek else None
+        unseen = 0 if self.counts_deliveries else terms.fetched_ahead
+        current.peek_size = (terms.may_be_peek + unseen) * terms.items_per_batch or None
         for action in terms.on_start:
             action(current)
         return current

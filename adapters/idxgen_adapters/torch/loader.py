@@ -12,11 +12,12 @@ from torch.utils.data import DataLoader, default_collate, default_convert
 import idxgen
 from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import flag
-from idxgen.running import Arrays
-from idxgen.running.adapter import Derived
+from idxgen.running import Arrays, Pass
+from idxgen.running.adapter import Adapter, Derived
 from idxgen.running.layers import feed_of
 
 from .deliveries import CountingLoader, Deliveries
+from .hosts.pytorch import PYTORCH
 from .loader_feed import LoaderFeed
 from .samplers import LoaderBatches, TorchAdapter
 from .whole_batches import WholeBatchDataset, gather, is_plain_tensors
@@ -118,9 +119,7 @@ class Loader(TorchAdapter, CountingLoader):
     def plan(self, plan: idxgen.Plan) -> None:
         self.set_plan(plan)
 
-    def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call."""
-        self.feed.set_epoch(epoch)
+    set_epoch = Adapter.set_epoch  # Frameworks send their own counts to the sampler instead.
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
         """Where the run stands, or stood after `steps` batches of this pass. JSON-safe, and the same on all ranks."""
@@ -133,9 +132,9 @@ class Loader(TorchAdapter, CountingLoader):
     def __iter__(self) -> Any:
         return Deliveries(self, self.feed)
 
-    def open_batches(self, reader: Deliveries) -> Iterator[Any]:
+    def open_batches(self, current: Pass) -> Iterator[Any]:
         is_direct = not (self.num_workers or self.pin_memory) and type(self.batch_sampler) is LoaderBatches
-        return (self._read_directly() if is_direct else None) or super().open_batches(reader)
+        return (self._read_directly() if is_direct else None) or super().open_batches(current)
 
     def _gathers(self) -> bool:
         default = default_convert if self.feed.batched else default_collate
@@ -159,6 +158,10 @@ class Loader(TorchAdapter, CountingLoader):
         plain = object.__new__(DataLoader)  # Our own `dataset` stays the user's, since nobody asked for this.
         vars(plain).update(vars(self), dataset=WholeBatchDataset(self.dataset), collate_fn=default_convert)
         return plain._get_iterator()
+
+    def __getstate__(self) -> dict[str, Any]:
+        PYTORCH.require(self, "_iterator")
+        return {**vars(self), "_served": None, "_iterator": None}
 
     def __copy__(self) -> "Loader":
         twin = object.__new__(type(self))

@@ -31,7 +31,6 @@ class TorchAdapter(Adapter):
     feed: TorchFeed
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call."""
         self.feed.offer_epoch(epoch)
 
     @property

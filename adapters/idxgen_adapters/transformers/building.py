@@ -6,13 +6,15 @@ from idxgen import Plan
 from idxgen.core.plan import check_plan
 
 from ..torch.hosts.accelerate import ACCELERATE, dealt_place, numbers_loader, refuse_cut_batches
+from ..torch.hosts.terms import Placement
 from ..torch.hosts.transformers import TRANSFORMERS
 from .loader import TrainerLoader
-from .refusals import check_batches
+from .refusals import check_plan_fits
 from .trl import TRL, in_equal_shares, prompts_of
 
 # `in_order` is not among them, since positions and results rest on the plan's order.
 _LOADER_OPTIONS = (
+    "dataset",
     "collate_fn",
     "num_workers",
     "pin_memory",
@@ -32,27 +34,33 @@ def build_loader(trainer: Any, stock: Any, plan: Plan, is_training: bool) -> Tra
         refuse_cut_batches(accelerator.dispatch_batches, accelerator.split_batches and arguments.world_size > 1)
         is_even = accelerator.even_batches or not is_training or TRL.needs_equal_batches(trainer)
         size = trainer._train_batch_size if is_training else arguments.eval_batch_size
-    place = dealt_place(accelerator.prepare(numbers_loader()))
+    place = Placement(*dealt_place(accelerator.prepare(numbers_loader())))
     options = {name: getattr(stock, name) for name in _LOADER_OPTIONS}
     options["seed"] = arguments.seed if arguments.data_seed is None else arguments.data_seed
     plan = check_plan(plan)
-    repeats = TRL.repeats(trainer, stock, place[1])
+    repeats = TRL.repeats(trainer, stock, place.world_size)
     if repeats is not None:
         prompts = prompts_of(plan, repeats)
-        plan = repeats.of(prompts if is_training else in_equal_shares(prompts, repeats.rows, place[1]))
+        plan = repeats.of(prompts if is_training else in_equal_shares(prompts, repeats.rows, place.world_size))
         size = repeats.batch_size
+    if hasattr(plan, "batch"):
+        options["batch_size"] = size
+    elif is_training and arguments.auto_find_batch_size and size < arguments.train_batch_size:
+        raise ValueError(
+            f"a batch of {plan!r} does not fit in memory, and auto_find_batch_size cannot shrink a plan's own "
+            "batches. Give the plan a smaller batch size or budget"
+        )
     if is_training and (arguments.dataloader_drop_last or repeats):  # TRL leaves out a short last step too.
         options["drop_last"] = True
     else:
         options["tail"] = "pad" if is_even else "exact"
-    size = size if hasattr(plan, "batch") else 1
-    loader = TrainerLoader(accelerator, place, repeats, stock.dataset, plan, size, **options)
+    loader = TrainerLoader(accelerator, place, repeats, plan=plan, **options)
     if is_training and len(plan) and not len(loader):
         raise ValueError(
-            f"{plan!r} does not fill one step of {size} rows on each of {place[1]} ranks, and a short step is "
+            f"{plan!r} does not fill one step of {size} rows on each of {place.world_size} ranks, and a short step is "
             "dropped. Use smaller batches, or a longer plan such as cycle(n, num_samples=count)"
         )
-    check_batches(trainer, stock.dataset, loader.feed.plan, loader.feed)
+    check_plan_fits(trainer, loader.feed, loader.feed.plan, is_training)
     return loader
 
 
@@ -61,5 +69,5 @@ def set_plan(trainer: Any, loader: TrainerLoader, plan: Plan) -> None:
     plan = check_plan(plan)
     if loader.repeats is not None:
         plan = loader.repeats.of(prompts_of(plan, loader.repeats))
-    check_batches(trainer, loader.dataset, loader.feed.in_batches(plan, loader.batch_size), loader.feed)
+    check_plan_fits(trainer, loader.feed, loader.feed.in_batches(plan, loader.batch_size), is_training=True)
     loader.set_plan(plan)

@@ -1,8 +1,6 @@
 """An evaluation over a plan, which counts each row once and gives its results in the dataset's order."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,44 +13,39 @@ from .loader import TrainerLoader
 from .trl import TRL
 
 
-@contextmanager
-def each_row_once(trainer: Any, loader: TrainerLoader) -> Iterator[Callable[[Any], Any]]:
-    """Run the Trainer's evaluation loop in this block. It gives a function that sorts the loop's results."""
+def evaluate(trainer: Any, loader: TrainerLoader, run_loop: Callable[[], Any]) -> Any:
+    """Run the Trainer's evaluation loop over this loader, and return its output."""
     feed = loader.feed
-    rank, world_size = feed.place()
-    own_tail = feed.tail
-    tail = "pad" if TRL.needs_equal_batches(trainer) else evaluation_tail(feed.plan, world_size)
-    loader.set_epoch(0)
-    shard = feed.plan.shard(seed=feed.seed, epoch=0, rank=rank, world_size=world_size, tail=tail)
-    gatherer = RowGatherer(
-        TRANSFORMERS, trainer, shard, feed.plan.index_bound, loader.repeats.rows if loader.repeats else 1
-    )
-    in_dataset_order = partial(_in_dataset_order, gatherer)
     compute = trainer.compute_metrics
+    gatherer = RowGatherer(TRANSFORMERS, trainer, loader.repeats.rows if loader.repeats else 1)
+
+    def start_gathering(_: object) -> None:
+        if trainer.callback_handler.eval_dataloader is None:  # A subclass's own loop gathers in its own way.
+            return
+        rank, world_size = feed.place()
+        feed.tail = "pad" if TRL.needs_equal_batches(trainer) else evaluation_tail(feed.plan, world_size)
+        shard = feed.plan.shard(seed=feed.seed, epoch=0, rank=rank, world_size=world_size, tail=feed.tail)
+        gatherer.install(shard, feed.plan.index_bound)
 
     def compute_in_order(results: EvalPrediction) -> Any:
         fields = results.predictions, results.label_ids, results.inputs, results.losses
-        return compute(EvalPrediction(*in_dataset_order(fields)))
+        return compute(EvalPrediction(*_in_dataset_order(gatherer, fields)))
 
     if compute is not None and not trainer.args.batch_eval_metrics:
         trainer.compute_metrics = compute_in_order
-    feed.tail = tail
+    with TRANSFORMERS.inside():
+        TRANSFORMERS.require(trainer.callback_handler, "eval_dataloader")
+    trainer.callback_handler.eval_dataloader = None
+    loader.before_next_pass = start_gathering
     try:
-        yield in_dataset_order
+        output = run_loop()
         gatherer.check_gathered()
     finally:
-        feed.tail = own_tail
+        feed.tail = "pad"
         trainer.compute_metrics = compute
-        trainer.gather_function = gatherer.replaced
-
-
-def check_gathering(trainer: Any) -> None:
-    """Raise if the Trainer is evaluating over a plan outside `each_row_once`."""
-    with TRANSFORMERS.inside():
-        loader = trainer.callback_handler.eval_dataloader
-    current = loader.feed.cursor.in_hand if isinstance(loader, TrainerLoader) else None
-    if current is not None and current.is_open and not isinstance(trainer.gather_function, RowGatherer):
-        raise TRANSFORMERS.changed("it evaluates without calling evaluation_loop")
+        gatherer.remove()
+    predictions, labels = _in_dataset_order(gatherer, (output.predictions, output.label_ids))
+    return output._replace(predictions=predictions, label_ids=labels)
 
 
 def _in_dataset_order(gatherer: RowGatherer, results: Any) -> Any:

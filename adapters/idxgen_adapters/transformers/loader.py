@@ -1,31 +1,17 @@
 """The loader that `PlanMixin` gives a Trainer. It takes the place of one that Accelerate has prepared."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import torch
 from accelerate.utils import send_to_device
 
-from idxgen.running import Advance, Pass
+from idxgen.running import Advance
 
 from ..torch import Loader
+from ..torch.deliveries import Deliveries
 from ..torch.hosts.accelerate import ACCELERATE, mark_last_step
 from ..torch.hosts.terms import Placement
 from .trl import Repeats
-
-
-class Order(NamedTuple):
-    """What the Trainer's own next pass needs.
-
-    Attributes:
-        on_start: gets that pass, once it has begun.
-        copies_done: how many copies of the first batch an earlier run has trained on.
-        is_mid_epoch: whether the pass goes on with an epoch that an earlier run began.
-    """
-
-    on_start: Callable[[Pass], None] | None = None
-    copies_done: int = 0
-    is_mid_epoch: bool = False
 
 
 class _LoaderInUse:
@@ -34,7 +20,6 @@ class _LoaderInUse:
     def __init__(self, gradient_state: Any) -> None:
         self.gradient_state = gradient_state
         self.end_of_dataloader = False
-        self.remainder = 0
 
     def mark_end(self) -> None:
         self.end_of_dataloader = True
@@ -44,20 +29,25 @@ class _LoaderInUse:
 
 
 class TrainerLoader(Loader):
-    """It moves batches to the device, and repeats them as the Trainer's own sampler would."""
+    """It moves batches to the device, and repeats them as the Trainer's own sampler would.
+
+    Attributes:
+        before_next_pass: it is called once, with the iterator of the next pass.
+        first_copy: how many copies of the next batch an earlier run has trained on.
+    """
 
     _is_accelerate_prepared = True
-    order = Order()
+    before_next_pass: Callable[[Deliveries], None] | None = None
+    first_copy = 0
 
-    def __init__(
-        self, accelerator: Any, place: tuple[int, int], repeats: Repeats | None, *arguments: Any, **options: Any
-    ) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(self, accelerator: Any, place: Placement, repeats: Repeats | None, **options: Any) -> None:
+        super().__init__(**options)
         self.feed.finds_hosts = False
-        self.feed.placement = Placement(*place)
+        self.feed.placement = place
         self.feed.advance = Advance.AFTER_A_WHOLE_PASS
         self.repeats = repeats
         self.copies = repeats.batches if repeats else 1
+        self.total_batch_size = self.batch_sampler.batch_size * place.world_size  # type: ignore[union-attr]
         with ACCELERATE.inside():
             self._gradient_state = accelerator.gradient_state
         self._device = accelerator.device if accelerator.device_placement else None
@@ -67,32 +57,24 @@ class TrainerLoader(Loader):
         return super().__len__() * self.copies
 
     def __iter__(self) -> Any:
+        deliveries = super().__iter__()
+        if (prepare := vars(self).pop("before_next_pass", None)) is not None:
+            prepare(deliveries)
+        if hasattr(self.dataset, "set_epoch"):
+            self.dataset.set_epoch(self.feed.upcoming().epoch)
         in_use = _LoaderInUse(self._gradient_state)
         with ACCELERATE.inside():
             self._gradient_state._add_dataloader(in_use)
             remove = self._gradient_state._remove_dataloader
         try:
-            yield from self._batches(in_use)
+            for number, batch in enumerate(deliveries, 1):
+                if number == 1:
+                    mark_last_step(in_use, deliveries.current)
+                if self._device is not None:
+                    batch = send_to_device(batch, self._device, non_blocking=self._non_blocking)
+                for copy in range(vars(self).pop("first_copy", 0), self.copies):
+                    if number == deliveries.current.layout.units and copy == self.copies - 1:
+                        in_use.mark_end()
+                    yield batch
         finally:
             remove(in_use)
-
-    def _batches(self, in_use: _LoaderInUse) -> Iterator[Any]:
-        order = self.order
-        self.order = Order()
-        # torch draws a seed as a pass starts. A run that was never stopped draws none in the middle of an epoch.
-        self.generator = torch.Generator().set_state(torch.get_rng_state()) if order.is_mid_epoch else None
-        if hasattr(self.dataset, "set_epoch"):
-            self.dataset.set_epoch(self.feed.upcoming().epoch)
-        deliveries = super().__iter__()
-        for number, batch in enumerate(deliveries, 1):
-            current = deliveries.current
-            if number == 1:
-                mark_last_step(in_use, current)
-                if order.on_start is not None:
-                    order.on_start(current)
-            if self._device is not None:
-                batch = send_to_device(batch, self._device, non_blocking=self._non_blocking)
-            for copy in range(order.copies_done if number == 1 else 0, self.copies):
-                if number == current.layout.units and copy == self.copies - 1:
-                    in_use.mark_end()
-                yield batch

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from transformers import Trainer, TrainerState
 from transformers.trainer import TRAINER_STATE_NAME
-from transformers.trainer_utils import get_last_checkpoint
 
 import idxgen
 from idxgen.running.layers import feeds_in, paths
@@ -15,10 +14,9 @@ from idxgen.running.layers import feeds_in, paths
 from ..torch.hosts.accelerate import ACCELERATE
 from ..torch.hosts.transformers import TRANSFORMERS
 from .building import build_loader, set_plan
-from .evaluation import check_gathering, each_row_once
+from .evaluation import evaluate
 from .loader import TrainerLoader
-from .refusals import refuse_other_orders
-from .run import Run, RunKeeper
+from .run import Run
 from .trl import TRL
 
 PlanSource: TypeAlias = idxgen.Plan | Callable[[Any], idxgen.Plan] | None
@@ -34,16 +32,14 @@ class PlanMixin:
     def __init__(self, *arguments: Any, train_plan: PlanSource = None, eval_plan: PlanSource = None, **options: Any):
         TRANSFORMERS.check_version(". Or let a stock Trainer's get_train_dataloader return a prepared idxgen Loader")
         given = {"train_plan": train_plan, "eval_plan": eval_plan}
-        given = {name: source for name, source in given.items() if source is not None}
         for name, source in given.items():
-            if not (isinstance(source, idxgen.Plan) or callable(source)):
+            if not (source is None or isinstance(source, idxgen.Plan) or callable(source)):
                 raise TypeError(f"{name} must be a plan, or a function from a dataset to one, got {source!r:.80}")
         self._train_plan = train_plan
         self.eval_plan = eval_plan
-        self._keeper: RunKeeper | None = None  # It exists while a run with a plan is training.
+        self._run: Run | None = None
         super().__init__(*arguments, **options)
-        if given:
-            TRL.check_trainer(self, given)
+        TRL.refuse_ready_plans(self, given)
 
     @property
     def train_plan(self) -> PlanSource:
@@ -52,52 +48,42 @@ class PlanMixin:
 
     @train_plan.setter
     def train_plan(self: Any, source: PlanSource) -> None:
-        if self._keeper is not None:
-            set_plan(self, self._keeper.run.loader, _plan_for(source, self.train_dataset))
-        elif self.is_in_train:
+        if self._run is not None:
+            set_plan(self, self._run.loader, _plan_for(source, self.train_dataset))
+        elif self.is_in_train and self._train_plan is None:
             raise ValueError("this run began without a plan; pass train_plan= before train()")
         self._train_plan = source
 
     def get_train_dataloader(self: Any) -> Any:
-        if self.train_plan is None:
-            return super().get_train_dataloader()  # type: ignore[misc]
-        refuse_other_orders(self)
         stock = super().get_train_dataloader()  # type: ignore[misc]
+        if self.train_plan is None:
+            return stock
         return build_loader(self, stock, _plan_for(self.train_plan, self.train_dataset), is_training=True)
 
-    def train(self: Any, resume_from_checkpoint: Any = None, *arguments: Any, **options: Any) -> Any:
-        train = partial(super().train, resume_from_checkpoint, *arguments, **options)  # type: ignore[misc]
-        if self.train_plan is None:
-            return train()
-        is_latest = resume_from_checkpoint is True
-        keeper = RunKeeper(get_last_checkpoint(self.args.output_dir) if is_latest else resume_from_checkpoint)
-        with TRANSFORMERS.inside():
-            self.callback_handler.callbacks.insert(0, keeper)  # Any other callback may save a checkpoint.
-        self._keeper = keeper
+    def _inner_training_loop(self: Any, *arguments: Any, **options: Any) -> Any:
+        if self.train_plan is not None:
+            with TRANSFORMERS.inside():
+                self._run = Run(options["resume_from_checkpoint"])
+                self.callback_handler.callbacks.insert(0, self._run)  # Any other callback may save a checkpoint.
         try:
-            return train()
+            return super()._inner_training_loop(*arguments, **options)  # type: ignore[misc]
         finally:
-            self._keeper = None
-            self.is_in_train = False
-            self.pop_callback(keeper)
+            self._run = None
+            self.pop_callback(Run)
 
     def set_initial_training_values(self: Any, args: Any, dataloader: Any) -> tuple[Any, ...]:
         values = super().set_initial_training_values(args, dataloader)  # type: ignore[misc]
-        if (keeper := self._keeper) is None:
+        if self.train_plan is None or not self.is_in_train:
             return values
+        if (run := self._run) is None:
+            raise TRANSFORMERS.changed("it began to train without _inner_training_loop")
         if (loader := _loader_in(dataloader)) is None:
             raise ValueError("get_train_dataloader must return PlanMixin's loader, or train_plan has no effect")
-        if keeper.run is not None and not hasattr(loader.plan, "batch"):
-            raise ValueError(
-                f"a batch of {loader.plan!r} does not fit in memory, and auto_find_batch_size cannot shrink a plan's "
-                "own batches. Give the plan a smaller batch size or budget"
-            )
-        path = Path(keeper.checkpoint or "", TRAINER_STATE_NAME)
         with TRANSFORMERS.inside():
-            keeper.run = run = Run(loader, args.gradient_accumulation_steps, self.get_sp_size())
-            if not keeper.checkpoint or args.ignore_data_skip or not path.exists():
+            run.attach(loader, args.gradient_accumulation_steps, self.get_sp_size())
+            if not run.checkpoint or not (path := Path(run.checkpoint, TRAINER_STATE_NAME)).exists():
                 return values
-            run.resume(TrainerState.load_from_json(str(path)))
+            run.resume(self, TrainerState.load_from_json(str(path)))
         _, updates_per_epoch, *unchanged, _ = values
         epochs, updates = run.length(args, updates_per_epoch)
         return epochs, updates_per_epoch, *unchanged, updates
@@ -105,17 +91,16 @@ class PlanMixin:
     def _init_training_state(self: Any, *arguments: Any, **options: Any) -> tuple[int, int]:
         """Return the first epoch, and the steps to skip in it. A loaded state leaves none to skip."""
         stock = super()._init_training_state(*arguments, **options)  # type: ignore[misc]
-        if self._keeper is None or (run := self._keeper.run) is None:
+        if self._run is None:
             return stock
-        self._keeper.has_start = True
-        return (run.epoch, 0) if run.is_resumed else stock
+        self._run.has_start = True
+        return self._run.epoch, 0
 
     def _run_epoch(self: Any, *arguments: Any, **options: Any) -> Any:
-        if self._keeper is not None:
-            run = self._keeper.run
+        if (run := self._run) is not None:
             with TRANSFORMERS.inside():
-                run.begin_epoch(options["epoch"], self.state.global_step, options.pop("steps_in_epoch"))
-                del options["num_update_steps_per_epoch"]
+                run.begin_epoch(options["epoch"], self.state.global_step, options["steps_in_epoch"])
+                del options["num_update_steps_per_epoch"]  # This raises if it has another name now.
             options.update(steps_in_epoch=run.steps, num_update_steps_per_epoch=run.updates)
         return super()._run_epoch(*arguments, **options)  # type: ignore[misc]
 
@@ -130,8 +115,9 @@ class PlanMixin:
 
     def _for_evaluation(self: Any, stock: Any, dataset: Any) -> Any:
         source = self.eval_plan
-        if source is None:
+        if source is None or dataset is None:
             return stock
+        TRANSFORMERS.require(Trainer, "evaluation_loop")
         if isinstance(source, idxgen.Plan) and dataset is not self.eval_dataset and self.eval_dataset is not None:
             source = idxgen.sequential(len(dataset))  # A plan is for one dataset.
         if "planned" not in vars(stock):  # The Trainer keeps a loader that has persistent workers.
@@ -139,19 +125,10 @@ class PlanMixin:
         stock.planned.set_epoch(0)
         return stock.planned
 
-    def prediction_step(self: Any, *arguments: Any, **options: Any) -> Any:
-        if type(self).evaluation_loop is PlanMixin.evaluation_loop:  # A subclass's own loop may gather by itself.
-            check_gathering(self)
-        return super().prediction_step(*arguments, **options)  # type: ignore[misc]
-
     def evaluation_loop(self: Any, dataloader: Any, *arguments: Any, **options: Any) -> Any:
-        evaluate = partial(super().evaluation_loop, dataloader, *arguments, **options)  # type: ignore[misc]
-        if (loader := _loader_in(dataloader)) is None:
-            return evaluate()
-        with each_row_once(self, loader) as in_dataset_order:
-            output = evaluate()
-        predictions, labels = in_dataset_order((output.predictions, output.label_ids))
-        return output._replace(predictions=predictions, label_ids=labels)
+        run_loop = partial(super().evaluation_loop, dataloader, *arguments, **options)  # type: ignore[misc]
+        loader = _loader_in(dataloader)
+        return run_loop() if loader is None else evaluate(self, loader, run_loop)
 
 
 class PlanTrainer(PlanMixin, Trainer):

@@ -7,11 +7,11 @@ import numpy as np
 import transformers
 from torch.utils.data import ConcatDataset
 
-from idxgen import Plan
+from idxgen import Plan, sequential
 from idxgen.batching.rule import BatchRule
 from idxgen.combinators.batch import Batched
-from idxgen.running import Feed
 
+from ..torch.loader_feed import LoaderFeed
 from .trl import TRL, all_parts, comes_from
 
 _CHECKED_CHUNKS = 1024  # A few million rows. A plan that mixes datasets within a batch does so all the time.
@@ -23,32 +23,40 @@ _PADDING_COLLATORS = (
 )
 
 
-def refuse_other_orders(trainer: Any) -> None:
-    """Refuse arguments that ask for another order than `train_plan`, which would be ignored."""
+def check_plan_fits(trainer: Any, feed: LoaderFeed, plan: Plan, is_training: bool) -> None:
+    """`plan` is the batch plan that the feed is to read."""
+    _refuse_other_orders(trainer, plan, is_training)
+    _check_collator(trainer.data_collator, plan)
+    if feed.place()[1] > 1 and TRL.needs_equal_batches(trainer) and not _has_equal_batches(plan):
+        raise ValueError(
+            f"this Trainer gathers a value for each row, so all ranks need equally many, but the batches of {plan!r} "
+            "differ in size. End the plan with .split(pad=True), or "
+            + ("give it a batch_size and drop_last=True" if is_training else "evaluate with a flat plan")
+        )
+    if comes_from(trainer, "sentence_transformers") and isinstance(feed.dataset, ConcatDataset):
+        _check_one_dataset_a_batch(plan, feed.dataset.cumulative_sizes, feed.seed)
+
+
+def _refuse_other_orders(trainer: Any, plan: Plan, is_training: bool) -> None:
+    """Refuse arguments that ask for another order or other batches, which would be ignored."""
     arguments = trainer.args
-    if arguments.train_sampling_strategy not in ("random", type(arguments).train_sampling_strategy):
+    if TRL.needs_stored_order(trainer) and plan.fingerprint != sequential(plan.index_bound).fingerprint:
+        raise ValueError(
+            "KTOTrainer's loss pairs each row with its neighbours in the stored order, so it cannot follow a plan. "
+            "Leave the plan out, or choose loss_type='apo_zero_unpaired'"
+        )
+    if is_training and arguments.train_sampling_strategy not in ("random", type(arguments).train_sampling_strategy):
         raise ValueError(
             f"train_plan decides the order, so leave out train_sampling_strategy="
             f"{arguments.train_sampling_strategy!r}; idxgen.bucketed groups by length"
         )
-    if comes_from(trainer, "sentence_transformers") and arguments.batch_sampler != type(arguments).batch_sampler:
-        raise ValueError(
-            "train_plan decides the batches, so leave out batch_sampler. In its place, idxgen.distinct keeps "
-            "duplicates out of a batch, and idxgen.identities groups rows by label"
-        )
-
-
-def check_batches(trainer: Any, dataset: Any, plan: Plan, feed: Feed) -> None:
-    """`plan` is the batch plan that the feed is to read."""
-    _check_collator(trainer.data_collator, plan)
-    world_size = feed.place()[1]
-    if world_size > 1 and TRL.needs_equal_batches(trainer) and not _has_equal_batches(plan):
-        raise ValueError(
-            f"this Trainer gathers a value for each row, so all ranks need equally many, but the batches of {plan!r} "
-            "differ in size. End the plan with .split(pad=True), or give it a batch_size and drop_last=True"
-        )
-    if comes_from(trainer, "sentence_transformers") and isinstance(dataset, ConcatDataset):
-        _check_one_dataset_a_batch(plan, dataset.cumulative_sizes, feed.seed)
+    if comes_from(trainer, "sentence_transformers"):
+        for name in ("batch_sampler", "multi_dataset_batch_sampler")[: 1 + is_training]:
+            if getattr(arguments, name) != getattr(type(arguments), name):
+                raise ValueError(
+                    f"the plan decides the batches, so leave out {name}. In its place, idxgen.distinct keeps "
+                    "duplicates out of a batch, idxgen.identities groups rows by label, and idxgen.mix takes turns"
+                )
 
 
 def _check_collator(collator: Any, plan: Plan) -> None:

@@ -47,7 +47,9 @@ def all_parts(plan: Plan) -> Iterator[Plan]:
 
 class Trl(Host):
     newest_tested = "1.21"
-    private_names = ("RepeatSampler", "mini_repeat_count", "repeat_count", "batch_size", "calculate_KL")
+    private_names = (
+        "RepeatSampler", "mini_repeat_count", "repeat_count", "batch_size", "_step", "_buffered_inputs", "calculate_KL",
+    )  # fmt: skip
 
     def is_a(self, trainer: object, *names: str) -> bool:
         """Return whether this is one of TRL's Trainers with these public names."""
@@ -73,17 +75,21 @@ class Trl(Host):
                 f"a step of {step} rows on all ranks cannot hold whole groups of {rows} generations; choose a batch "
                 f"size that makes it a multiple of {rows}"
             )
-        return Repeats(rows, copies, batches.batch_size) if rows * copies > 1 else None
+        return Repeats(rows, copies, batches.batch_size) if is_known else None
 
-    def check_trainer(self, trainer: Any, plans: dict[str, Any]) -> None:
-        """Refuse plans, as they were given to the constructor, that the Trainer's own work on the data would spoil."""
-        is_kto = self.is_a(trainer, "KTOTrainer")
+    def start_generation(self, trainer: Any) -> None:
+        """Make the Trainer's next step the first of a generation, whatever its `global_step` is."""
+        self.require(trainer, "_step", "_buffered_inputs")
+        trainer._step = 0
+        trainer._buffered_inputs = []  # With None, TRL would work its step out again.
+
+    def needs_stored_order(self, trainer: Any) -> bool:
         with self.inside():
-            if is_kto and trainer.calculate_KL:
-                raise ValueError(
-                    "KTOTrainer's loss pairs each row with its neighbours in the stored order, so it cannot follow a "
-                    "plan. Leave the plans out, or choose loss_type='apo_zero_unpaired'"
-                )
+            return self.is_a(trainer, "KTOTrainer") and trainer.calculate_KL
+
+    def refuse_ready_plans(self, trainer: Any, plans: dict[str, Any]) -> None:
+        """Refuse plans that were built before the Trainer's constructor reordered the rows."""
+        is_kto = self.is_a(trainer, "KTOTrainer") and not self.needs_stored_order(trainer)
         shuffles_all = self.is_a(trainer, "SFTTrainer") and trainer.args.shuffle_dataset
         for name, source in plans.items():
             if isinstance(source, Plan) and (shuffles_all or (is_kto and name == "train_plan")):

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
 FLAT = ig.shuffled(64)
 PLAN = FLAT.batch(4)
 WORKERS = [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}]
+NEW_PROCESSES = [{"num_workers": 1, "multiprocessing_context": method} for method in ("forkserver", "spawn")]
 
 
 def epoch(number, plan=PLAN, **place):
@@ -68,7 +69,7 @@ def test_epochs_count_one_by_one_with_workers(workers):
         assert [listed(loader) for _ in range(3)] == [epoch(0), epoch(1), epoch(2)]
 
 
-@pytest.mark.parametrize("workers", [*WORKERS, {"num_workers": 1, "multiprocessing_context": "spawn"}])
+@pytest.mark.parametrize("workers", [*WORKERS, *NEW_PROCESSES])
 def test_a_second_resume_counts_delivered_batches(workers):
     plan, state, seen = ig.shuffled(120).batch(2), None, []
     for count in (30, 10, None):

@@ -59,6 +59,20 @@ def test_an_open_iterator_goes_on_from_a_loaded_state(workers):
     assert listed(iterator) == epoch(0)[3:]
 
 
+@pytest.mark.parametrize("workers", WORKERS)
+@pytest.mark.parametrize("auto_epoch", [False, True])
+@pytest.mark.parametrize("skipped", [3, 7, 9])
+def test_skipping_steps_in_a_loop_also_past_an_epochs_end(workers, auto_epoch, skipped):
+    loader, seen = Loader(range(40), PLAN, seed=0, auto_epoch=auto_epoch, **workers), []
+    for number in range(2):
+        loader.set_epoch(number)
+        for batch in loader:
+            seen.append(batch.tolist())
+            if len(seen) == 3:
+                loader.seek(skipped, since=loader.state_dict())
+    assert seen == epoch(0)[:3] + (epoch(0) + epoch(1))[3 + skipped :]
+
+
 def test_a_signal_handler_gets_the_state_while_a_batch_loads():
     def collate(batch):
         signal.raise_signal(signal.SIGUSR1)

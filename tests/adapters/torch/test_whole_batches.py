@@ -14,6 +14,7 @@ from idxgen_adapters.torch import Loader
 
 PLAN = ig.shuffled(22).batch(5)
 WORKERS = [{}, {"num_workers": 2}, {"num_workers": 1, "persistent_workers": True}]
+NEW_PROCESSES = [{"num_workers": 1, "multiprocessing_context": method} for method in ("forkserver", "spawn")]
 
 
 def tensors():
@@ -69,7 +70,7 @@ def test_only_plain_tensors_are_gathered_unasked(workers, monkeypatch):
     assert [batch[0].tolist() for batch in loader] == expected and loader.dataset is dataset
 
 
-@pytest.mark.parametrize("workers", [*WORKERS, {"num_workers": 1, "multiprocessing_context": "spawn"}])
+@pytest.mark.parametrize("workers", [*WORKERS, *NEW_PROCESSES])
 def test_any_dataset_is_asked_once_a_batch_and_resumes(workers):
     first = Loader(
         torch.arange(22) if "multiprocessing_context" in workers else Columns(), PLAN, seed=0, batched=True, **workers

@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 from torch.distributed.device_mesh import DeviceMesh
-from torch.utils.data import BatchSampler, DataLoader, Sampler
+from torch.utils.data import DataLoader, Sampler
 
 from idxgen.combinators.batch import Batched
 from idxgen.core.layout import Layout, Tail
 from idxgen.running import Advance, Feed, Pass
-from idxgen.running.layers import path_to
+from idxgen.running.layers import feed_of, path_to
 
 from ..call_stack import Caller, nearest
 from ..deliveries import CountingLoader
@@ -29,24 +29,11 @@ class Accelerate(Host):
     oldest = "1.9"
     newest_tested = "1.16"
     private_names = (
-        "BatchSamplerShard",
-        "process_index",
-        "num_processes",
-        "even_batches",
-        "split_batches",
-        "SkipBatchSampler",
-        "skip_batches",
-        "DataLoaderDispatcher",
-        "use_stateful_dataloader",
-        "base_dataloader",
-        "iteration",
-        "gradient_state",
-        "remainder",
-        "end_of_dataloader",
-        "_add_dataloader",
-        "_remove_dataloader",
+        "BatchSamplerShard", "process_index", "num_processes", "even_batches", "split_batches", "SkipBatchSampler",
+        "skip_batches", "DataLoaderDispatcher", "use_stateful_dataloader", "base_dataloader", "iteration",
+        "gradient_state", "remainder", "end_of_dataloader", "_add_dataloader", "_remove_dataloader",
         "_is_accelerate_prepared",
-    )
+    )  # fmt: skip
 
     def place(self, feed: Feed, callers: list[Caller]) -> Placement | None:
         if feed.counts_deliveries and (path := _prepared_path(feed, callers)):
@@ -58,7 +45,7 @@ class Accelerate(Host):
             dealer.__class__ = _WholeBatchDealer
             dealer.planned = path[-1]
         # A wrapper of the user's may have asked the sampler for its share already.
-        is_direct = all(type(layer) is BatchSampler for layer in path[1:-1])
+        is_direct = len(path) > 1 and feed_of(getattr(path[1], "sampler", None)) is feed
         if path and not feed.counts_deliveries and (is_direct or feed.place()[1] == 1):
             return Placement(0, 1, is_dealt=True)
         return None

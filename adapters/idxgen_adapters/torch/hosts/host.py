@@ -65,11 +65,18 @@ class Host:
                 raise
             raise self.changed(f"it has no {name!r} where idxgen looks for it") from error
 
+    def require(self, owner: object, *names: str) -> None:
+        """Check names that are to be assigned or overridden, since neither would fail by itself."""
+        with self.inside():
+            for name in names:
+                getattr(owner, name)
+
     def changed(self, how: str) -> FrameworkChangedError:
         name = self._package.replace("_", "-")
         return FrameworkChangedError(
             f"idxgen cannot follow {name} {sys.modules[self._package].__version__}, because {how}. The newest version "
-            f"tested is {self.newest_tested}. Upgrade idxgen, or run: pip install '{name}=={self.newest_tested}.*'"
+            f"tested is {self.newest_tested}. Upgrade idxgen, or run: pip install '{name}=={self.newest_tested}.*'. "
+            "If you have that version, a subclass or a patch has replaced this part of it"
         )
 
     def check_version(self, advice: str = "") -> None:

@@ -13,22 +13,10 @@ from .terms import Placement, Terms
 
 class Lightning(StrategyHost):
     private_names = (
-        *StrategyHost.private_names,
-        "fit_loop",
-        "epoch_loop",
-        "epoch_progress",
-        "batch_progress",
-        "current",
-        "processed",
-        "ready",
-        "is_last_batch",
-        "restarting",
-        "_combined_loader",
-        "flattened",
-        "limits",
-        "_load_combined_loader_states",
-        "estimated_stepping_batches",
-    )
+        *StrategyHost.private_names, "fit_loop", "epoch_loop", "epoch_progress", "batch_progress", "current",
+        "processed", "ready", "is_last_batch", "restarting", "_combined_loader", "flattened", "limits",
+        "_load_combined_loader_states", "_combined_loader_states_to_load", "estimated_stepping_batches",
+    )  # fmt: skip
 
     def place(self, feed: Feed, callers: list[Caller]) -> Placement | None:
         return self.place_by(nearest(self.loaded.Trainer, callers), feed, callers)
@@ -53,9 +41,10 @@ class Lightning(StrategyHost):
                 "estimated_stepping_batches makes the workers fetch before the checkpoint's epoch is known. Use "
                 "Loader(dataset, sampler.plan, seed=...), which fetches nothing before the first batch"
             )
-        if not feed.cursor.is_endless:
+        hand = feed.cursor.in_hand
+        if not feed.cursor.is_endless and (hand is None or hand.plan is not feed.plan):
             _check_length(trainer, feed)
-        return _training_terms(trainer.fit_loop, feed, terms)
+        return _training_terms(trainer, feed, terms)
 
 
 def _training_loaders(trainer: Any, feed: Feed) -> list[tuple[Any, float]]:
@@ -81,15 +70,27 @@ def _check_length(trainer: Any, feed: Feed) -> None:
             )
 
 
-def _training_terms(fit_loop: Any, feed: Feed, terms: Terms) -> Terms:
+def _load_waiting_states(fit_loop: Any, feed: Feed) -> None:
+    # Reading estimated_stepping_batches sets up the data before the restore, which leaves the states waiting.
+    fit_loop._load_combined_loader_states()
+    if feed.auto_epoch and not feed.cursor.knows_epoch:  # At an epoch's end, Lightning sees no need to load them.
+        states = fit_loop._combined_loader_states_to_load
+        loaders = [loader for loader in fit_loop._combined_loader.flattened if hasattr(loader, "load_state_dict")]
+        for number, (loader, state) in enumerate(zip(loaders, states, strict=False)):
+            if state is not None and path_to(loader, feed):
+                loader.load_state_dict(state)
+                states[number] = None
+
+
+def _training_terms(trainer: Any, feed: Feed, terms: Terms) -> Terms:
     cursor = feed.cursor
+    fit_loop = trainer.fit_loop
     epoch = fit_loop.epoch_progress.current.processed
     batches = fit_loop.epoch_loop.batch_progress
     done = batches.current.ready
     lag = terms.epoch_lag
     user_has_chosen = cursor.pending_epoch not in (None, epoch - lag)
-    # Reading estimated_stepping_batches sets up the data before the restore, which leaves the states waiting.
-    fit_loop._load_combined_loader_states()
+    _load_waiting_states(fit_loop, feed)
     loaded = cursor.loaded
     if loaded is not None:
         if done and feed.counts_deliveries and loaded.step_size != feed.step_size():
@@ -101,6 +102,8 @@ def _training_terms(fit_loop: Any, feed: Feed, terms: Terms) -> Terms:
         # At max_steps Lightning counts the epoch as done, but keeps its batch counter.
         goes_on = done or not (loaded.position or loaded.complete)
         lag = max(epoch - loaded.epoch - (0 if goes_on else 1), 0)
+        if feed.auto_epoch:
+            terms = terms._replace(in_loaded_epoch=done > 0, last_pass_ended=bool(trainer.ckpt_path) and not goes_on)
     elif done and cursor.in_hand is None and fit_loop.restarting and not batches.is_last_batch:
         raise RuntimeError(
             f"the checkpoint is {done} batches into an epoch and has no state for this sampler, so they would be "

@@ -15,8 +15,7 @@ from .terms import Terms
 class PyTorch(Host):
     """`Loader`, `place` and `agreement` use the private names. A DataLoader of the user's own needs none."""
 
-    oldest = "2.6"
-    newest_tested = "2.13"
+    newest_tested = "2.16"
     private_names: tuple[str, ...] = ("_get_iterator", "_iterator", "_rcvd_idx", "_get_process_group_store", "_backend")
 
     def terms(self, feed: Feed, callers: list[Caller], terms: Terms) -> Terms:

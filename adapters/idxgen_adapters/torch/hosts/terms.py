@@ -24,6 +24,7 @@ class Terms(NamedTuple):
         epoch_lag: how far the host's count has run ahead of ours, by taking an unfinished epoch for done.
         side_epoch: the epoch to read, if the pass must not change where the run stands.
         last_pass_ended: whether the host knows that the pass before this one is over.
+        in_loaded_epoch: whether the host stands inside the loaded state's epoch, even if no batch of it is left.
         resumes: whether the host goes on from an earlier run, so that starting at epoch 0 would be wrong.
         skipped: how many batches the host throws away at the start.
         tail: the tail to use, where the user gave none.
@@ -38,6 +39,7 @@ class Terms(NamedTuple):
     epoch_lag: int = 0
     side_epoch: int | None = None
     last_pass_ended: bool = False
+    in_loaded_epoch: bool = False
     resumes: bool = False
     skipped: int = 0
     tail: Tail | None = None

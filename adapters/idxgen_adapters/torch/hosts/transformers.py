@@ -20,25 +20,12 @@ class Transformers(Host):
     oldest = "5.3"
     newest_tested = "5.27"
     private_names = (
-        "callback_handler",
-        "train_dataloader",
-        "eval_dataloader",
-        "stateful_callbacks",
-        "epoch",
-        "steps_in_epoch",
-        "evaluation_loop",
-        "prediction_step",
-        "gather_function",
-        "_get_num_items_in_batch",
+        "callback_handler", "train_dataloader", "eval_dataloader", "stateful_callbacks", "epoch", "steps_in_epoch",
+        "evaluation_loop", "prediction_step", "gather_function", "_get_num_items_in_batch",
         # Only `PlanMixin` uses these.
-        "set_initial_training_values",
-        "callbacks",
-        "_init_training_state",
-        "_run_epoch",
-        "num_update_steps_per_epoch",
-        "_train_batch_size",
-        "get_sp_size",
-    )
+        "set_initial_training_values", "callbacks", "_inner_training_loop", "resume_from_checkpoint",
+        "_init_training_state", "_run_epoch", "num_update_steps_per_epoch", "_train_batch_size", "get_sp_size",
+    )  # fmt: skip
 
     def terms(self, feed: Feed, callers: list[Caller], terms: Terms) -> Terms:
         if (trainer := nearest(self.loaded.Trainer, callers)) is None:
@@ -61,12 +48,11 @@ class Transformers(Host):
         self.check_version()
         if not feed.counts_deliveries:
             return terms._replace(may_be_peek=False)
-        loader = trainer.callback_handler.eval_dataloader
-        if loader.num_workers > 1 and not loader.in_order:
+        if not getattr(feed, "in_order", True):
             raise ValueError("with in_order=False the results could not be matched to their rows; leave it out")
 
         def gather_rows(current: Pass) -> None:
-            RowGatherer(self, trainer, current.shard(), current.plan.index_bound)
+            RowGatherer(self, trainer).install(current.shard(), current.plan.index_bound)
 
         tail = evaluation_tail(feed.plan, feed.place()[1])
         return terms._replace(may_be_peek=False, tail=tail, on_start=(*terms.on_start, gather_rows))

@@ -15,6 +15,7 @@ from catalogue import SMALL, joined, listed
 from ranks import from_all, planned
 from torch.distributed.device_mesh import init_device_mesh
 from torch.utils.data import DataLoader, TensorDataset
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 import idxgen as ig
 from idxgen_adapters.torch import (
@@ -377,6 +378,48 @@ def check_a_prepared_loader_pickles():
 def check_results_go_back_into_dataset_order():
     own = loader(ig.sequential(13).batch(2))
     assert ig.in_dataset_order(own, from_all(joined(accelerator().prepare(own)))).tolist() == list(range(13))
+
+
+def check_a_state_with_too_little_left_for_a_step():
+    for auto_epoch in (False, True):
+        first, own = (
+            Loader(range(22), FLAT, 1, seed=0, rank=0, world_size=1),
+            loader(FLAT, batch_size=4, drop_last=True, auto_epoch=auto_epoch),
+        )
+        first.seek(20)
+        own.load_state_dict(first.state_dict())
+        prepared = accelerator().prepare(own)
+        assert listed([*prepared, *prepared]) == planned(FLAT.batch(4), 1, tail="drop")
+
+
+def check_two_peeks_in_the_middle_of_an_epoch():
+    own = loader(auto_epoch=True)
+    prepared = accelerator().prepare(own)
+    for step, _ in enumerate(prepared, 1):
+        if dist.get_rank() == 0:
+            next(iter(prepared)), next(iter(prepared))
+        assert own.state_dict() == own.state_dict(steps=step)
+        assert own.epoch == 0
+    assert listed(prepared) == planned(PLAN, 1)
+
+
+def check_seek_needs_the_tail_that_accelerate_will_use():
+    plan = ig.shuffled(13).batch(1)
+    count = len(planned(plan, 0, tail="exact")) + 1
+    own = loader(plan)
+    own.seek(count)
+    errors = ranks.errors_of(lambda: list(accelerator(even_batches=False).prepare(own)))
+    assert len(errors) == dist.get_world_size() - 1
+    assert all("tail=" in error for error in errors)
+    own = loader(plan, tail="exact")
+    own.seek(count)
+    assert listed(accelerator(even_batches=False).prepare(own)) == planned(plan, 1, tail="exact")[1:]
+
+
+def check_a_bare_sampler_under_another_kind_of_batch_sampler():
+    flat = ig.shuffled(24)
+    prepared = accelerator().prepare(StatefulDataLoader(range(24), 2, sampler=Sampler(flat, seed=0)))
+    assert listed([*prepared, *prepared]) == planned(flat.batch(2), 0, 1)
 
 
 @pytest.fixture(scope="module", params=[1, 2, 3])

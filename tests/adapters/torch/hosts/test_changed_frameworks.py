@@ -30,7 +30,7 @@ TORCH = "torch_bare", "torch_persistent_workers", "torch_failed_batch", "torch_a
 PREPARED = "accelerate_resumes", "accelerate_skips", "accelerate_gathers", "accelerate_bare", "accelerate_mesh"
 TRAINER = "plan_trainer_resumes", "stock_trainer_resumes", "plan_trainer_evaluates", "stock_trainer_evaluates"
 MIXIN = "plan_trainer_resumes", "plan_trainer_evaluates", "plan_trainer_is_prepared_again"
-LIGHTNING = "lightning_resumes", "lightning_refuses_to_replay", "fabric_resumes"
+LIGHTNING = "lightning_resumes", "lightning_counts_no_epochs", "lightning_refuses_to_replay", "fabric_resumes"
 ONLY_FOR_THE_MIXIN = "end_of_dataloader", "_add_dataloader", "_remove_dataloader", "_is_accelerate_prepared"
 # Where a name also means something else, only these uses of it are renamed.
 USES = {
@@ -104,9 +104,7 @@ GROUPS = {
         {
             **renames(TRANSFORMERS.private_names, TRAINER_MODULES, TRAINER),
             **renames(["epoch"], ("transformers.trainer",), TRAINER),
-            **renames(
-                ["_save_checkpoint", "_inner_training_loop", "get_batch_samples"], TRAINER_MODULES, TRAINER, True
-            ),
+            **renames(["_save_checkpoint", "get_batch_samples"], TRAINER_MODULES, TRAINER, True),
             "a new tensor for the loss": rewrite(
                 "transformers.trainer", "losses.repeat(batch_size)", "torch.full((batch_size,), losses.item())", TRAINER
             ),

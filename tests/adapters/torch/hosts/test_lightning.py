@@ -338,6 +338,35 @@ def check_a_plan_that_is_assigned_to_fabrics_wrapper_raises():
     assert listed(prepared) == planned(other, 0)[1:]
 
 
+def check_auto_epoch_resumes_from_an_epochs_end():
+    for number, limit in enumerate((1.0, 2)):
+        settings = {"limit_train_batches": limit}
+        whole = fit(loader(auto_epoch=True), saver(f"ends{number}"), **settings)
+        step = len(whole) // 3
+        for length in ({}, {"max_epochs": -1, "max_steps": len(whole)}):
+            seen = fit(loader(auto_epoch=True), checkpoint=f"ends{number}/{step}.ckpt", **settings, **length)
+            assert seen == fit(loader(), checkpoint=f"ends{number}/{step}.ckpt", **settings, **length), (limit, length)
+        assert fit(loader(auto_epoch=True), checkpoint=f"ends{number}/{step}.ckpt", **settings) == whole[step:]
+
+
+def check_an_iterator_that_lightning_throws_away_takes_no_epoch():
+    class Reloading(Recorder):
+        sampler = Sampler(FLAT, seed=0, auto_epoch=True)
+
+        def train_dataloader(self):
+            return DataLoader(range(22), 1, sampler=self.sampler, num_workers=1)
+
+    assert fit(None, kind=Reloading, reload_dataloaders_every_n_epochs=1) == planned(FLAT.batch(1), 0, 1, 2)
+
+
+def check_a_limit_that_changes_is_not_blamed_on_the_plan():
+    class Limiting(Recorder):
+        def on_train_epoch_end(self):
+            self.trainer.limit_train_batches = 2
+
+    assert fit(loader(), kind=Limiting) == planned(PLAN, 0, 1, 2)
+
+
 @pytest.fixture(scope="module", params=["lightning.pytorch", "pytorch_lightning"])
 def outcomes(request, tmp_path_factory):
     with patch.dict(os.environ, IDXGEN_LIGHTNING=request.param):

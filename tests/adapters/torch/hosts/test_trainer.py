@@ -15,10 +15,11 @@ from catalogue import joined
 from ranks import from_all, planned
 from torch.utils.data import DataLoader, default_collate
 from transformers import DataCollatorForSeq2Seq, Trainer, TrainerCallback, TrainingArguments
+from transformers.trainer_utils import EvalLoopOutput
 
 import idxgen as ig
 from idxgen_adapters.torch import Loader, Sampler
-from idxgen_adapters.transformers import PlanTrainer
+from idxgen_adapters.transformers import PlanMixin, PlanTrainer
 
 ROWS = 100
 FLAT = ig.shuffled(ROWS)
@@ -266,8 +267,8 @@ def check_a_checkpoint_of_the_trainers_own_sampler():
     per_epoch = len(train(stock)) // 2
     with pytest.raises(ValueError, match="ignore_data_skip=True"):
         train(planned_trainer(FLAT, "again", size=10), 2)
-    again = planned_trainer(FLAT, "again", size=10, ignore_data_skip=True)
-    assert train(again, 2)[:per_epoch] == planned(FLAT.batch(10), 0)
+    again = planned_trainer(FLAT, "again", size=25, ignore_data_skip=True)
+    assert train(again, per_epoch - 1) == planned(FLAT.batch(25), 0, 1)
     assert train(planned_trainer(FLAT, "again", size=7), per_epoch) == planned(FLAT.batch(7), 1)
 
 
@@ -397,6 +398,72 @@ def check_a_smaller_batch_is_tried_only_where_the_trainer_cuts_them():
     assert run(FLAT) == planned(FLAT.batch(9), 0, 1)
     with pytest.raises(ValueError, match="smaller batch size or budget"):
         run(FLAT.batch(10))
+
+
+def check_a_resume_after_an_epoch_that_a_callback_stopped():
+    class Short(TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_epoch_stop = state.global_step == 2
+
+    trainer = planned_trainer(size=10, save_strategy="epoch")
+    trainer.add_callback(Short)
+    assert train(trainer) == planned(FLAT.batch(10), 0)[:2] + planned(FLAT.batch(10), 1)
+    assert train(planned_trainer(FLAT, "again", size=10), 2) == planned(FLAT.batch(10), 1)
+
+
+def check_a_base_trainer_with_ways_of_its_own():
+    class Base(Trainer):
+        def train(self, resume_from_checkpoint=None):
+            return super().train("run/checkpoint-2")
+
+        def evaluation_loop(self, loader, *arguments, **options):
+            rows = joined(self.accelerator.gather_for_metrics(batch["rows"]) for batch in loader)
+            return EvalLoopOutput(None, None, {"rows": rows}, len(rows))
+
+    class Mine(PlanMixin, Base):
+        pass
+
+    whole = train(planned_trainer(size=10))
+    trainer = Mine(
+        Recorder(), arguments("again", size=10), None, DATA, DATA[:13], train_plan=FLAT, eval_plan=ig.sequential(13)
+    )
+    assert train(trainer) == whole[2:]
+    assert trainer.evaluate()["rows"] == list(range(13))
+
+
+def check_a_loss_over_rows_is_not_weighted_by_their_labels():
+    class Sequences(Recorder):
+        def forward(self, rows, labels, **options):
+            return super().forward(rows, labels)
+
+    data = [{"rows": row, "labels": [1] + [-100 if row < 50 else 1] * 4} for row in range(ROWS)]
+    settings = arguments(label_names=["labels"])
+    trainer = PlanTrainer(Sequences(), settings, eval_dataset=data, eval_plan=ig.sequential(ROWS))
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(49.5)
+
+
+def check_an_evaluation_that_ends_early():
+    class Stop(TrainerCallback):
+        def on_prediction_step(self, *_, **__):
+            raise KeyboardInterrupt
+
+    class Skipping(PlanTrainer):
+        def prediction_step(self, model, inputs, *others, **options):
+            loss, *_ = super().prediction_step(model, inputs, *others, **options)
+            return loss if inputs["rows"].max() < 80 else None, None, None
+
+    skipping = Skipping(
+        Recorder(), arguments(per_device_eval_batch_size=10), None, None, DATA, eval_plan=ig.sequential(ROWS)
+    )
+    assert skipping.evaluate()["eval_loss"] == pytest.approx(39.5)
+    stock = recipe(lambda: Loader(PLAIN, FLAT, 4, seed=0))
+    stock.add_callback(Stop)
+    with pytest.raises(KeyboardInterrupt):
+        stock.evaluate()
+    stock.pop_callback(Stop)
+    assert stock.predict(PLAIN[:16]).label_ids.tolist() == list(range(16))
+    assert stock.evaluate()["eval_loss"] == pytest.approx(49.5)
+    assert "prediction_step" not in vars(stock)
 
 
 @pytest.fixture(scope="module", params=[1, 2])

@@ -61,6 +61,27 @@ def check_generation_resumes_with_other_batches():
     assert joined(whole_steps(first.generated + rest.generated)) == PROMPTS.repeat(2).indices(seed=0, epoch=0).tolist()
 
 
+def check_a_resume_trains_on_all_completions_where_trl_would_miscount():
+    settings = {"num_generations": 2, "per_device_train_batch_size": 2, "steps_per_generation": 4}
+    plan = ig.cycle(ROWS, num_samples=24)
+    for accumulation in (1, 3):
+        first = train("GRPO", plan, max_steps=2, gradient_accumulation_steps=2, **settings)
+        rest = train("GRPO", plan, 2, gradient_accumulation_steps=accumulation, save_strategy="no", **settings)
+        trained = joined(whole_steps(first.trained + rest.trained))
+        assert sorted(trained) == sorted(plan.repeat(2).indices(seed=0, epoch=0))
+
+
+def check_trainers_that_generate_once_for_each_prompt_get_equal_batches():
+    once = {"num_generations": 2, "num_generations_eval": 1}
+    for kind, settings in (("Distillation", {}), ("GRPO", once)):
+        plans = {"eval_plan": ig.sequential(np.arange(11))}
+        trainer = build(kind, plans=plans, per_device_eval_batch_size=4, **settings)
+        trainer.evaluate()
+        assert joined(whole_steps(trainer.generated))[:11] == list(range(11))
+    with pytest.raises(ValueError, match="takes a flat plan"):
+        train("Distillation", ig.bucketed(LENGTHS, max_tokens=20))
+
+
 def check_a_plan_that_ends_in_the_same_repeat_is_the_same_run():
     settings = {"num_generations": 4, "per_device_train_batch_size": 8}
     first = train("GRPO", PROMPTS.repeat(4), max_steps=2, **settings)
@@ -153,13 +174,18 @@ def check_dpo_refuses_unequal_batches_on_several_ranks():
             continue
         with pytest.raises(ValueError, match=r"split\(pad=True\)"):
             train("DPO", plan)
-        with pytest.raises(ValueError, match=r"split\(pad=True\)"):
+        with pytest.raises(ValueError, match=r"split\(pad=True\), or evaluate with a flat plan"):
             build("DPO", plans={"eval_plan": plan}).evaluate()
 
 
 def check_the_advice_for_kto_works():
     with pytest.raises(ValueError, match="apo_zero_unpaired"):
         train("KTO", PROMPTS)
+    trainer = build("KTO", plans={"eval_plan": ig.sequential(ROWS)})
+    assert trainer.evaluate()["eval_loss"] == pytest.approx(0.5, abs=0.01)
+    trainer.train_plan = PROMPTS
+    with pytest.raises(ValueError, match="apo_zero_unpaired"):
+        trainer.train()
     with pytest.raises(ValueError, match="lambda dataset"):
         train("KTO", PROMPTS, loss_type="apo_zero_unpaired")
     trainer = train("KTO", lambda dataset: PROMPTS, loss_type="apo_zero_unpaired", save_strategy="no")
