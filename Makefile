@@ -28,7 +28,8 @@ test-megengine: .venv-megengine/ready
 	.venv-megengine/bin/python -m pytest tests/adapters/megengine tests/core/test_streams.py
 
 test-newest: .venv-newest/ready
-	.venv-newest/bin/python -m pytest $(CORE) tests/adapters/megengine
+	.venv-newest/bin/python -m pytest -n 2 --dist loadfile $(CORE) tests/adapters \
+		--ignore=tests/adapters/torch/hosts/test_changed_frameworks.py
 
 # The oldest versions that the extras allow.
 test-oldest: .venv-oldest/ready
@@ -62,7 +63,7 @@ bench-matrix: .venv/bench-ready
 
 .venv-newest/ready: pyproject.toml
 	sh .ci/make-env $(NEWEST) $(@D)
-	$(@D)/bin/python -m pip install -q -e ".[test]"
+	$(@D)/bin/python -m pip install -q -e ".[test,lightning,torchdata,transformers]" pytest-xdist pytorch-lightning trl
 	touch $@
 
 # conda-forge has a small CPU build of torch. Without micromamba, pip fetches the large one.

@@ -72,7 +72,7 @@ def test_identities(versus):
     from pytorch_metric_learning.samplers import MPerClassSampler
 
     labels = np.random.default_rng(0).integers(0, 8000, 160_000)
-    sampler = MPerClassSampler(labels, 4, 64, length_before_new_iter=32_000)
+    sampler = MPerClassSampler(labels, 4, 64, num_batches=500)
     peer = {"`MPerClassSampler`": lambda epoch: drain(sampler)}
     versus("`identities`, 8,000, 16 x 4", 50, iterated(ig.identities(labels, p=16, k=4)), peer)
 

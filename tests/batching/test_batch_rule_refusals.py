@@ -24,7 +24,7 @@ WRONG_VALUES = [
     (lambda: ig.bucketed(LENGTHS, max_tokens=9, multiple_of=0), "multiple_of must be at least 1"),
     (lambda: ig.bucketed(-SPANS, batch_size=2), "lengths.*negative.*row 0"),
     (lambda: ig.bucketed(SPANS, max_tokens=timedelta(days=200)), "max_tokens.*104 days, got 200 days"),
-    (lambda: ig.bucketed(SPANS, max_tokens=np.timedelta64("NaT")), "max_tokens.*got NaT"),
+    (lambda: ig.bucketed(SPANS, max_tokens=np.timedelta64("NaT", "s")), "max_tokens.*got NaT"),
     (lambda: ig.bucketed(SPANS, max_tokens=timedelta(seconds=8)), "max_tokens=0:00:08, got 9 seconds at row 1"),
     (lambda: packed([]), "lengths must not be empty"),
     (lambda: packed([1, None]), "lengths.*missing.*row 1"),

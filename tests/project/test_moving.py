@@ -81,11 +81,11 @@ def test_weighted_random_sampler(count, replacement):
 
 @pytest.mark.parametrize("batch_size", [32, 40])
 def test_m_per_class_sampler(batch_size):
-    m, length = 8, 24_000
+    m, num_batches = 8, 600
     p = batch_size // m
-    passes = advised("ceil(length / batch_size / ceil(classes / p))", classes=10, **locals())
+    passes = advised("ceil(num_batches / ceil(classes / p))", classes=10, **locals())
     ours = epoch_of(advised("identities(labels, p=p, k=m, passes=passes)", labels=LABELS, p=p, m=m, passes=passes))
-    theirs = list(MPerClassSampler(LABELS, m, batch_size, length))
+    theirs = np.ravel(list(MPerClassSampler(LABELS, m, batch_size, num_batches)))
     assert len(ours) == len(theirs)
     assert shares(LABELS[ours], 10) == pytest.approx(shares(LABELS[theirs], 10), abs=0.02)
     for indices in (ours, theirs):
