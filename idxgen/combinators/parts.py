@@ -1,6 +1,6 @@
 """What the plans that are made of several plans have in common."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from fractions import Fraction
 from itertools import accumulate, islice
 from math import ceil, floor
@@ -32,6 +32,13 @@ def check_plans(plans: Any) -> list[Any]:
                 f"Combine the flat plans, and call .batch({plan.size}, interleaved=True) on the result"
             )
     return parts
+
+
+def all_parts(plan: Plan) -> Iterator[Plan]:
+    """Yield the plan and every plan in it, at any depth."""
+    yield plan
+    for part in dict.fromkeys(plan.description.parts):
+        yield from all_parts(part)
 
 
 def are_flat(plans: Sequence[Plan]) -> bool:

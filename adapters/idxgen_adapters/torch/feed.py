@@ -141,11 +141,10 @@ class TorchFeed(Feed):
         if terms.in_loaded_epoch and cursor.loaded is not None:
             cursor.set_epoch(cursor.loaded.epoch)
         if terms.resumes and self.plan.needs_epoch and not cursor.knows_epoch:
+            other_way = "" if self.auto_epoch else "call set_epoch(epoch) before skip_first_batches, "
             raise RuntimeError(
-                "the framework goes on from an earlier run, but this sampler does not know in which epoch, and would "
-                "start at 0. First load its state, or call seek(batches) on it, "
-                "which for a flat Sampler counts indices"
-                + ("" if self.auto_epoch else ", or set_epoch(epoch) before skip_first_batches")
+                "the framework goes on from an earlier run, but this sampler would start at epoch 0. First "
+                f"{other_way}load its state or call seek(batches). For a flat Sampler, seek counts indices"
             )
         current = super().begin(reader, terms.advance or (Advance.UNLESS_CHOSEN if self._draws_seeds() else None))
         current.skipped = terms.skipped
@@ -156,10 +155,8 @@ class TorchFeed(Feed):
         return current
 
     def open_pass(self, reader: object, start: Progress) -> Pass:
-        if self._terms.skipped and start.position:
-            if not self.counts_deliveries or start.position != self.layout(self.plan).position_after(
-                self._terms.skipped
-            ):
+        if start.position and (skipped := self._terms.skipped):
+            if not self.counts_deliveries or start.position != self.layout(self.plan).position_after(skipped):
                 raise RuntimeError("a loaded state already skips the batches that were seen; drop skip_first_batches")
             start = start._replace(position=0)  # Skipping comes to the same place.
         current = super().open_pass(reader, start)

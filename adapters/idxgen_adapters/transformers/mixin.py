@@ -37,7 +37,7 @@ class PlanMixin:
                 raise TypeError(f"{name} must be a plan, or a function from a dataset to one, got {source!r:.80}")
         self._train_plan = train_plan
         self.eval_plan = eval_plan
-        self._run: Run | None = None
+        self._plan_run: Run | None = None
         super().__init__(*arguments, **options)
         TRL.refuse_ready_plans(self, given)
 
@@ -48,8 +48,8 @@ class PlanMixin:
 
     @train_plan.setter
     def train_plan(self: Any, source: PlanSource) -> None:
-        if self._run is not None:
-            set_plan(self, self._run.loader, _plan_for(source, self.train_dataset))
+        if self._plan_run is not None:
+            set_plan(self, self._plan_run.loader, _plan_for(source, self.train_dataset))
         elif self.is_in_train and self._train_plan is None:
             raise ValueError("this run began without a plan; pass train_plan= before train()")
         self._train_plan = source
@@ -63,19 +63,19 @@ class PlanMixin:
     def _inner_training_loop(self: Any, *arguments: Any, **options: Any) -> Any:
         if self.train_plan is not None:
             with TRANSFORMERS.inside():
-                self._run = Run(options["resume_from_checkpoint"])
-                self.callback_handler.callbacks.insert(0, self._run)  # Any other callback may save a checkpoint.
+                self._plan_run = Run(options["resume_from_checkpoint"])
+                self.callback_handler.callbacks.insert(0, self._plan_run)  # Any other callback may save a checkpoint.
         try:
             return super()._inner_training_loop(*arguments, **options)  # type: ignore[misc]
         finally:
-            self._run = None
+            self._plan_run = None
             self.pop_callback(Run)
 
     def set_initial_training_values(self: Any, args: Any, dataloader: Any) -> tuple[Any, ...]:
         values = super().set_initial_training_values(args, dataloader)  # type: ignore[misc]
         if self.train_plan is None or not self.is_in_train:
             return values
-        if (run := self._run) is None:
+        if (run := self._plan_run) is None:
             raise TRANSFORMERS.changed("it began to train without _inner_training_loop")
         if (loader := _loader_in(dataloader)) is None:
             raise ValueError("get_train_dataloader must return PlanMixin's loader, or train_plan has no effect")
@@ -91,13 +91,13 @@ class PlanMixin:
     def _init_training_state(self: Any, *arguments: Any, **options: Any) -> tuple[int, int]:
         """Return the first epoch, and the steps to skip in it. A loaded state leaves none to skip."""
         stock = super()._init_training_state(*arguments, **options)  # type: ignore[misc]
-        if self._run is None:
+        if self._plan_run is None:
             return stock
-        self._run.has_start = True
-        return self._run.epoch, 0
+        self._plan_run.has_start = True
+        return self._plan_run.epoch, 0
 
     def _run_epoch(self: Any, *arguments: Any, **options: Any) -> Any:
-        if (run := self._run) is not None:
+        if (run := self._plan_run) is not None:
             with TRANSFORMERS.inside():
                 run.begin_epoch(options["epoch"], self.state.global_step, options["steps_in_epoch"])
                 del options["num_update_steps_per_epoch"]  # This raises if it has another name now.

@@ -10,9 +10,11 @@ from torch.utils.data import ConcatDataset
 from idxgen import Plan, sequential
 from idxgen.batching.rule import BatchRule
 from idxgen.combinators.batch import Batched
+from idxgen.combinators.parts import all_parts
 
+from ..torch.hosts.host import comes_from
 from ..torch.loader_feed import LoaderFeed
-from .trl import TRL, all_parts, comes_from
+from .trl import TRL
 
 _CHECKED_CHUNKS = 1024  # A few million rows. A plan that mixes datasets within a batch does so all the time.
 _PADDING_COLLATORS = (

@@ -1,6 +1,5 @@
 """TRL's Trainers. Some repeat rows and batches in their sampler, and a plan must be repeated in the same way."""
 
-from collections.abc import Iterator
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -9,13 +8,14 @@ from torch.utils.data import BatchSampler
 from idxgen import FlatPlan, Plan
 from idxgen.arithmetic import divide_up
 from idxgen.combinators.batch import Batched
+from idxgen.combinators.parts import all_parts
 from idxgen.combinators.positions import MappedPositions
 from idxgen.combinators.repeat import Repeated
 from idxgen.fingerprint import Identity
 from idxgen.kernels.words import Ints
 from idxgen.running.layers import paths
 
-from ..torch.hosts.host import Host
+from ..torch.hosts.host import Host, comes_from
 
 
 class Repeats(NamedTuple):
@@ -33,16 +33,6 @@ class Repeats(NamedTuple):
 
     def of(self, prompts: FlatPlan) -> FlatPlan:
         return prompts.repeat(self.rows) if self.rows > 1 else prompts
-
-
-def comes_from(trainer: object, package: str) -> bool:
-    return any(kind.__module__.startswith(f"{package}.") for kind in type(trainer).__mro__)
-
-
-def all_parts(plan: Plan) -> Iterator[Plan]:
-    yield plan
-    for part in dict.fromkeys(plan.description.parts):
-        yield from all_parts(part)
 
 
 class Trl(Host):

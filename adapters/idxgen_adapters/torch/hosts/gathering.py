@@ -93,6 +93,12 @@ class RowGatherer:
         with patch.object(trainer.args, "average_tokens_across_devices", False):
             self._tokens = self._count_tokens(inputs)
             loss, *others = self._predict(model, inputs, *arguments, **options)
+        self._learn_rows()
+        self._has_loss = loss is not None
+        self._is_gathered = loss is None and all(other is None for other in others)
+        return None if loss is None else loss.as_subclass(_Loss), *others
+
+    def _learn_rows(self) -> None:
         own = torch.from_numpy(self._shard[len(self.rows)]).to(self._trainer.accelerator.device)
         by_rank = [part.cpu().numpy() for part in self._from_each_rank(own)]
         rows = np.concatenate(by_rank)
@@ -103,9 +109,6 @@ class RowGatherer:
         self._ranks_of_kept = np.arange(len(by_rank)).repeat(self._sizes)[self._kept]
         self._seen[rows] = True
         self.rows.append(rows[self._kept])
-        self._has_loss = loss is not None
-        self._is_gathered = loss is None and all(other is None for other in others)
-        return None if loss is None else loss.as_subclass(_Loss), *others
 
     def check_gathered(self) -> None:
         if not self._is_gathered:
@@ -138,9 +141,8 @@ class RowGatherer:
             return torch.from_numpy(losses[self._ranks_of_kept])
         weights = weights * np.bincount(self._ranks_of_kept, minlength=len(weights)) / self._sizes
         pairs = zip(losses.tolist(), weights.tolist(), strict=True)
-        return torch.tensor(
-            [self._mean_loss.add(loss, weight) for loss, weight in pairs if weight], dtype=torch.float64
-        )
+        plain = [self._mean_loss.add(loss, weight) for loss, weight in pairs if weight]
+        return torch.tensor(plain, dtype=torch.float64)
 
     def _gather(self, value: Any) -> Any:
         if value is None:

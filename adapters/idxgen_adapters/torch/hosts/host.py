@@ -94,6 +94,11 @@ def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
+def comes_from(thing: object, package: str) -> bool:
+    """Return whether this package defines the object's class, or one of its bases."""
+    return any(kind.__module__.startswith(f"{package}.") for kind in type(thing).__mro__)
+
+
 def refuse_assigned_plan(wrapper: object, inner: object) -> None:
     """A framework's wrapper keeps what is assigned to it, and the loader inside would never see it."""
     assigned = vars(wrapper).get("plan")

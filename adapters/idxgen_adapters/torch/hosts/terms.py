@@ -16,34 +16,18 @@ class Placement(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """The conditions of a pass that is about to begin. Each host that reads it fills in its part.
+    """The conditions of a pass that is about to begin. Each host that reads it fills in its part."""
 
-    Attributes:
-        advance: when the pass takes the next epoch by itself.
-        epoch: the epoch that the host has chosen.
-        epoch_lag: how far the host's count has run ahead of ours, by taking an unfinished epoch for done.
-        side_epoch: the epoch to read, if the pass must not change where the run stands.
-        last_pass_ended: whether the host knows that the pass before this one is over.
-        in_loaded_epoch: whether the host stands inside the loaded state's epoch, even if no batch of it is left.
-        resumes: whether the host goes on from an earlier run, so that starting at epoch 0 would be wrong.
-        skipped: how many batches the host throws away at the start.
-        tail: the tail to use, where the user gave none.
-        may_be_peek: whether the reader might only look at one batch.
-        fetched_ahead: how many batches are read before the user asks for them.
-        items_per_batch: how many of the sampler's items make one of the user's batches.
-        on_start: what the hosts must do to their own objects once the pass has begun.
-    """
-
-    advance: Advance | None = None
-    epoch: int | None = None
-    epoch_lag: int = 0
-    side_epoch: int | None = None
-    last_pass_ended: bool = False
-    in_loaded_epoch: bool = False
-    resumes: bool = False
-    skipped: int = 0
-    tail: Tail | None = None
-    may_be_peek: bool = True
-    fetched_ahead: int = 0
-    items_per_batch: int = 1
-    on_start: tuple[Callable[[Pass], None], ...] = ()
+    advance: Advance | None = None  # When the pass takes the next epoch by itself.
+    epoch: int | None = None  # The epoch that the host has chosen.
+    epoch_lag: int = 0  # How far the host's count has run ahead of ours, by taking an unfinished epoch for done.
+    side_epoch: int | None = None  # The epoch to read, if the pass must not change where the run stands.
+    last_pass_ended: bool = False  # The host knows that the pass before this one is over.
+    in_loaded_epoch: bool = False  # The host stands inside the loaded state's epoch, even if no batch of it is left.
+    resumes: bool = False  # The host goes on from an earlier run, so starting at epoch 0 would be wrong.
+    skipped: int = 0  # How many batches the host throws away at the start.
+    tail: Tail | None = None  # The tail to use, where the user gave none.
+    may_be_peek: bool = True  # The reader might only look at one batch.
+    fetched_ahead: int = 0  # How many batches are read before the user asks for them.
+    items_per_batch: int = 1  # How many of the sampler's items make one of the user's batches.
+    on_start: tuple[Callable[[Pass], None], ...] = ()  # What hosts do to their own objects once the pass has begun.
