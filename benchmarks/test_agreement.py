@@ -20,8 +20,10 @@ def measure(rank, port, results):
         return lambda epoch: (sampler.set_epoch(epoch), next(iter(sampler)))
 
     if rank == 1:  # The store lives in rank 0.
-        compared = best_time(first_index(Sampler(ig.shuffled(100), seed=0)))
-        results.put(compared - best_time(first_index(Sampler(ig.shuffled(100), seed=0, rank=1, world_size=2))))
+        work = first_index(Sampler(ig.shuffled(100), seed=0))
+        work(0)  # It may have to compile.
+        compared = best_time(work)
+        results.put(compared - best_time(first_index(Sampler(ig.shuffled(100), seed=0, rank=0, world_size=2))))
     dist.barrier()
     dist.destroy_process_group()
 
