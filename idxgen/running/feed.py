@@ -55,6 +55,7 @@ class Feed:
         self.cursor = Cursor(self.auto_epoch)
         self._stride = Stride()
         self._loaded_step_sizes: frozenset[int] = frozenset()
+        self._is_sought = False  # Whether the loaded state came from `seek`.
         self._sharing_at_seek: tuple[int, ...] = ()
         self.check(plan)
 
@@ -181,6 +182,7 @@ class Feed:
         """Go on from a state. One that does not fit raises ValueError and changes nothing."""
         progress = self._read_state(state)
         self._go_on_from(progress)
+        self._is_sought = False
         self._loaded_step_sizes |= {progress.step_size}
         self._sharing_at_seek = ()
 
@@ -204,12 +206,15 @@ class Feed:
 
         progress = progress_after(batches, start, open_unseen, self.form)
         self.check_progress(progress)
-        hand = self.cursor.in_hand
         self._go_on_from(progress)
-        if hand is not None and hand.start.epoch < progress.epoch + progress.complete:
-            hand.end()  # Those batches would have ended its loop, and the next loop would otherwise repeat an epoch.
+        self._is_sought = True
         self._loaded_step_sizes |= {start.step_size}
         self._sharing_at_seek = self._sharing() if batches else ()
+
+    def has_sought_past(self, current: Pass) -> bool:
+        """Return whether `seek` has used up this pass. Its loop must then end, or the next would repeat an epoch."""
+        loaded = self.cursor.loaded
+        return self._is_sought and loaded is not None and current.start.epoch < loaded.epoch + loaded.complete
 
     def _read_state(self, state: dict[str, Any]) -> Progress:
         progress = stored.load(self.plan, state)

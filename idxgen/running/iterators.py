@@ -37,7 +37,7 @@ class _Runs:
                     self.feed.cursor.move_on()
                     if self.feed.count() == 0:
                         raise ValueError(f"{self.feed.plan!r} gives this rank nothing, so it cannot repeat forever")
-                elif not self.between_passes():
+                elif not self.between_passes() or (self.current and self.feed.has_sought_past(self.current)):
                     raise StopIteration
                 self.current = self.feed.begin(self)
                 self._runs = self.feed.read(self.current)

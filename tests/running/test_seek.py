@@ -65,6 +65,16 @@ def test_seek_acts_as_a_loaded_state():
     assert listed(sampler) == epoch(1)[2:]
 
 
+def test_a_seek_past_the_epochs_end_ends_the_open_loop():
+    sampler = Sampler(PLAN, seed=0)
+    batches = iter(sampler)
+    next(batches)
+    sampler.seek(10)
+    assert batches.state_dict() == sampler.state_dict()
+    assert list(batches) == []
+    assert listed(sampler) == epoch(1)[2:]
+
+
 def test_a_count_from_the_start_is_refused_after_another_step_size():
     first, sampler = Sampler(PLAN, seed=0), Sampler(FLAT.batch(2), seed=0)
     list(islice(first, 2))

@@ -77,7 +77,8 @@ class Deliveries:
             raise RuntimeError(
                 "a state was loaded while this prepared loader was fetching ahead; start a new loop over it"
             )
-        if self.current is not None and self.current.ended:
+        if self.current is not None and (self.current.ended or self._feed.has_sought_past(self.current)):
+            self.current.end()
             raise StopIteration
         self.current = None
         current = self._feed.claimed = self._feed.begin(self)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from idxgen import Plan
+from idxgen.combinators.batch import Batched
 from idxgen.core.plan import check_plan
 
 from ..torch.hosts.accelerate import ACCELERATE, dealt_place, numbers_loader, refuse_cut_batches
@@ -10,7 +11,7 @@ from ..torch.hosts.terms import Placement
 from ..torch.hosts.transformers import TRANSFORMERS
 from .loader import TrainerLoader
 from .refusals import check_plan_fits
-from .trl import TRL, in_equal_shares, prompts_of
+from .trl import TRL, in_equal_batches, in_equal_shares, prompts_of
 
 # `in_order` is not among them, since positions and results rest on the plan's order.
 _LOADER_OPTIONS = (
@@ -45,11 +46,6 @@ def build_loader(trainer: Any, stock: Any, plan: Plan, is_training: bool) -> Tra
         size = repeats.batch_size
     if hasattr(plan, "batch"):
         options["batch_size"] = size
-    elif is_training and arguments.auto_find_batch_size and size < arguments.train_batch_size:
-        raise ValueError(
-            f"a batch of {plan!r} does not fit in memory, and auto_find_batch_size cannot shrink a plan's own "
-            "batches. Give the plan a smaller batch size or budget"
-        )
     if is_training and (arguments.dataloader_drop_last or repeats):  # TRL leaves out a short last step too.
         options["drop_last"] = True
     else:
@@ -61,6 +57,8 @@ def build_loader(trainer: Any, stock: Any, plan: Plan, is_training: bool) -> Tra
             "dropped. Use smaller batches, or a longer plan such as cycle(n, num_samples=count)"
         )
     check_plan_fits(trainer, loader.feed, loader.feed.plan, is_training)
+    if not is_training and TRL.needs_equal_batches(trainer) and isinstance(loader.feed.plan, Batched):
+        loader.set_plan(in_equal_batches(loader.feed.plan, loader.seed, place.world_size))
     return loader
 
 

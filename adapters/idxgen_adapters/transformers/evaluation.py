@@ -10,7 +10,6 @@ from transformers import EvalPrediction
 from ..torch.hosts.gathering import RowGatherer
 from ..torch.hosts.transformers import TRANSFORMERS, evaluation_tail
 from .loader import TrainerLoader
-from .trl import TRL
 
 
 def evaluate(trainer: Any, loader: TrainerLoader, run_loop: Callable[[], Any]) -> Any:
@@ -23,7 +22,7 @@ def evaluate(trainer: Any, loader: TrainerLoader, run_loop: Callable[[], Any]) -
         if trainer.callback_handler.eval_dataloader is None:  # A subclass's own loop gathers in its own way.
             return
         rank, world_size = feed.place()
-        feed.tail = "pad" if TRL.needs_equal_batches(trainer) else evaluation_tail(feed.plan, world_size)
+        feed.tail = evaluation_tail(feed.plan, world_size)
         shard = feed.plan.shard(seed=feed.seed, epoch=0, rank=rank, world_size=world_size, tail=feed.tail)
         gatherer.install(shard, feed.plan.index_bound)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from inspect import signature
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from accelerate.utils.memory import should_reduce_batch_size
 from transformers import Trainer, TrainerState
 from transformers.trainer import TRAINER_STATE_NAME
 
@@ -63,10 +65,21 @@ class PlanMixin:
     def _inner_training_loop(self: Any, *arguments: Any, **options: Any) -> Any:
         if self.train_plan is not None:
             with TRANSFORMERS.inside():
-                self._plan_run = Run(options["resume_from_checkpoint"])
+                call = signature(Trainer._inner_training_loop).bind(self, *arguments, **options)
+                call.apply_defaults()
+                self._plan_run = Run(call.arguments["resume_from_checkpoint"])
                 self.callback_handler.callbacks.insert(0, self._plan_run)  # Any other callback may save a checkpoint.
         try:
             return super()._inner_training_loop(*arguments, **options)  # type: ignore[misc]
+        except Exception as error:
+            loader = self._plan_run and self._plan_run.loader
+            would_retry = self.args.auto_find_batch_size and should_reduce_batch_size(error)
+            if not would_retry or loader is None or hasattr(loader.plan, "batch"):
+                raise
+            raise ValueError(
+                f"a batch of {loader.plan!r} does not fit in memory, and auto_find_batch_size cannot shrink a plan's "
+                "own batches. Give the plan a smaller batch size or budget"
+            ) from error
         finally:
             self._plan_run = None
             self.pop_callback(Run)

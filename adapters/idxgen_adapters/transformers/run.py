@@ -69,12 +69,12 @@ class Run(TrainerCallback):
                 "which rows are left. Resume from a checkpoint at an epoch's end, or pass ignore_data_skip=True to "
                 "begin this epoch again"
             )
-        # TRL takes this for its place among the copies of a batch. Where that is wrong, the batch starts again.
-        if assumed := saved.global_step * self._accumulation % self.loader.copies:
-            if entries.get(_COPIES) == [assumed, self.loader.copies, feed.step_size()]:
-                self._copies_done = assumed
-            else:
-                TRL.start_generation(trainer)
+        if self.loader.copies > 1:
+            # TRL takes this for its place among the copies of a batch. Where that is wrong, the batch starts again.
+            assumed = saved.global_step * self._accumulation % self.loader.copies
+            is_right = entries.get(_COPIES) == [assumed, self.loader.copies, feed.step_size()]
+            self._copies_done = assumed if is_right else 0
+            TRL.forget_generation(trainer, starts_anew=not self._copies_done)
         self._resumed_from = feed.state_dict()
         self._first_update = saved.global_step
         progress = feed.cursor.standing()
@@ -87,9 +87,11 @@ class Run(TrainerCallback):
     def length(self, arguments: Any, updates_per_epoch: int) -> tuple[int, int]:
         """Return the epochs and updates of a resumed run, counted from its very start."""
         epoch_ends_at = self._first_update + self.updates
+        if 0 < arguments.max_steps <= self._first_update:  # The Trainer would take a step before it looks.
+            return self.epoch, self._first_update
         if arguments.max_steps > 0:
             later_epochs = max(divide_up(arguments.max_steps - epoch_ends_at, updates_per_epoch), 0)
-            return self.epoch + 1 + later_epochs, max(arguments.max_steps, self._first_update)
+            return self.epoch + 1 + later_epochs, arguments.max_steps
         later_updates = math.ceil((arguments.num_train_epochs - self.epoch - 1) * updates_per_epoch)
         return math.ceil(arguments.num_train_epochs), max(epoch_ends_at + later_updates, self._first_update)
 

@@ -3,8 +3,10 @@
 from math import gcd
 from typing import Any, NamedTuple
 
+import numpy as np
 from torch.utils.data import BatchSampler
 
+import idxgen
 from idxgen import FlatPlan, Plan
 from idxgen.arithmetic import divide_up
 from idxgen.combinators.batch import Batched
@@ -67,11 +69,11 @@ class Trl(Host):
             )
         return Repeats(rows, copies, batches.batch_size) if is_known else None
 
-    def start_generation(self, trainer: Any) -> None:
-        """Make the Trainer's next step the first of a generation, whatever its `global_step` is."""
+    def forget_generation(self, trainer: Any, starts_anew: bool) -> None:
+        """Make the Trainer generate in its next step. With `starts_anew`, that is the first step of a generation."""
         self.require(trainer, "_step", "_buffered_inputs")
         trainer._step = 0
-        trainer._buffered_inputs = []  # With None, TRL would work its step out again.
+        trainer._buffered_inputs = [] if starts_anew else None  # With None, TRL works its step out again.
 
     def needs_stored_order(self, trainer: Any) -> bool:
         with self.inside():
@@ -129,3 +131,15 @@ def in_equal_shares(prompts: FlatPlan, rows: int, world_size: int) -> FlatPlan:
     """Add the few prompts with which their groups of `rows` divide evenly among the ranks."""
     multiple = world_size // gcd(world_size, rows)
     return _GoneRound(prompts, prompts.description._replace(length=divide_up(len(prompts), multiple) * multiple))
+
+
+def in_equal_batches(plan: Batched, seed: int | None, world_size: int) -> Plan:
+    """Return the first epoch in steps of equal batches. Padding gets batches of its own, to be left out whole."""
+    rows = plan.indices(seed=seed, epoch=0)
+    even = len(rows) - len(rows) % world_size
+    step = plan.size * world_size
+    steps = [rows[start : min(start + step, even)] for start in range(0, even, step)]
+    if even < len(rows):
+        steps.append(np.resize(rows[even:], world_size))
+    batches = [batch for each in steps for batch in np.split(each, world_size)]
+    return idxgen.batches(batches, dataset_size=plan.dataset_size, shuffle=False)

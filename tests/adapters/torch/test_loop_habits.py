@@ -69,7 +69,10 @@ def test_skipping_steps_in_a_loop_also_past_an_epochs_end(workers, auto_epoch, s
         for batch in loader:
             seen.append(batch.tolist())
             if len(seen) == 3:
-                loader.seek(skipped, since=loader.state_dict())
+                state = loader.state_dict()
+                loader.load_state_dict(state)
+                loader.seek(12, since=state)  # Only the last call counts.
+                loader.seek(skipped, since=state)
     assert seen == epoch(0)[:3] + (epoch(0) + epoch(1))[3 + skipped :]
 
 

@@ -70,16 +70,18 @@ def _check_length(trainer: Any, feed: Feed) -> None:
             )
 
 
-def _load_waiting_states(fit_loop: Any, feed: Feed) -> None:
+def _load_waiting_states(fit_loop: Any, feed: Feed, epoch: int) -> None:
     # Reading estimated_stepping_batches sets up the data before the restore, which leaves the states waiting.
     fit_loop._load_combined_loader_states()
-    if feed.auto_epoch and not feed.cursor.knows_epoch:  # At an epoch's end, Lightning sees no need to load them.
-        states = fit_loop._combined_loader_states_to_load
-        loaders = [loader for loader in fit_loop._combined_loader.flattened if hasattr(loader, "load_state_dict")]
-        for number, (loader, state) in enumerate(zip(loaders, states, strict=False)):
-            if state is not None and path_to(loader, feed):
-                loader.load_state_dict(state)
-                states[number] = None
+    if feed.cursor.in_hand is not None or feed.cursor.loaded is not None:
+        return
+    # Lightning loads none where it believes that an epoch begins. After an earlier resume, it can be wrong in that.
+    states = fit_loop._combined_loader_states_to_load
+    loaders = [loader for loader in fit_loop._combined_loader.flattened if hasattr(loader, "load_state_dict")]
+    for number, (loader, state) in enumerate(zip(loaders, states, strict=False)):
+        if state and path_to(loader, feed) and (feed.auto_epoch or state.get("epoch") == epoch):
+            loader.load_state_dict(state)
+            states[number] = None
 
 
 def _training_terms(trainer: Any, feed: Feed, terms: Terms) -> Terms:
@@ -90,7 +92,7 @@ def _training_terms(trainer: Any, feed: Feed, terms: Terms) -> Terms:
     done = batches.current.ready
     lag = terms.epoch_lag
     user_has_chosen = cursor.pending_epoch not in (None, epoch - lag)
-    _load_waiting_states(fit_loop, feed)
+    _load_waiting_states(fit_loop, feed, epoch)
     loaded = cursor.loaded
     if loaded is not None:
         if done and feed.counts_deliveries and loaded.step_size != feed.step_size():
@@ -102,8 +104,9 @@ def _training_terms(trainer: Any, feed: Feed, terms: Terms) -> Terms:
         # At max_steps Lightning counts the epoch as done, but keeps its batch counter.
         goes_on = done or not (loaded.position or loaded.complete)
         lag = max(epoch - loaded.epoch - (0 if goes_on else 1), 0)
-        if feed.auto_epoch:
-            terms = terms._replace(in_loaded_epoch=done > 0, last_pass_ended=bool(trainer.ckpt_path) and not goes_on)
+        if feed.auto_epoch and trainer.ckpt_path:
+            is_inside = done > 0 or loaded.epoch == epoch
+            terms = terms._replace(in_loaded_epoch=is_inside, last_pass_ended=not (is_inside or goes_on))
     elif done and cursor.in_hand is None and fit_loop.restarting and not batches.is_last_batch:
         raise RuntimeError(
             f"the checkpoint is {done} batches into an epoch and has no state for this sampler, so they would be "

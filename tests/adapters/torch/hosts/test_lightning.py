@@ -367,6 +367,15 @@ def check_a_limit_that_changes_is_not_blamed_on_the_plan():
     assert fit(loader(), kind=Limiting) == planned(PLAN, 0, 1, 2)
 
 
+def check_a_second_resume_after_one_from_an_epochs_last_batch():
+    for auto_epoch in (False, True):
+        first, second = (f"{name}{auto_epoch}" for name in ("first", "second"))
+        whole = fit(loader(auto_epoch=auto_epoch), saver(first, every_n_train_steps=1))
+        fit(loader(auto_epoch=auto_epoch), saver(second, every_n_train_steps=1), checkpoint=f"{first}/4.ckpt")
+        for step in (5, 7, 8, 10):
+            assert fit(loader(auto_epoch=auto_epoch), checkpoint=f"{second}/{step}.ckpt") == whole[step:], step
+
+
 @pytest.fixture(scope="module", params=["lightning.pytorch", "pytorch_lightning"])
 def outcomes(request, tmp_path_factory):
     with patch.dict(os.environ, IDXGEN_LIGHTNING=request.param):

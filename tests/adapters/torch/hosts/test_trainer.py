@@ -466,6 +466,18 @@ def check_an_evaluation_that_ends_early():
     assert "prediction_step" not in vars(stock)
 
 
+def check_a_finished_run_takes_no_further_step():
+    steps = len(planned(FLAT.batch(10), 0))
+    train(planned_trainer(size=10, max_steps=steps))
+    assert train(planned_trainer(FLAT, "again", size=10, max_steps=steps), steps) == []
+
+
+def check_a_saved_batch_size_is_not_taken_for_a_lack_of_memory():
+    plan = FLAT.batch(10)
+    whole = train(planned_trainer(plan, size=4))
+    assert train(planned_trainer(plan, "again", size=8, auto_find_batch_size=True), 2) == whole[2:]
+
+
 @pytest.fixture(scope="module", params=[1, 2])
 def outcomes(request, tmp_path_factory):
     return ranks.launch(__file__, request.param, tmp_path_factory.mktemp("trainer"))

@@ -167,6 +167,28 @@ def check_dpo_trains_resumes_and_evaluates():
     assert trainer.evaluate()["eval_loss"] == pytest.approx(np.log(2), rel=1e-4)
 
 
+def check_dpos_evaluation_does_not_count_its_padding():
+    losses = []
+    for size in (1, 4):  # With one row a batch, the padding is a batch of its own anyway.
+        trainer = build("DPO", plans={"eval_plan": ig.sequential(np.arange(13))}, per_device_eval_batch_size=size)
+        with torch.no_grad():
+            trainer.model.lm_head.weight *= 300
+        losses.append(trainer.evaluate()["eval_loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+
+
+def check_a_resume_on_the_same_trainer_generates_again():
+    settings = {"num_generations": 2, "per_device_train_batch_size": 2, "steps_per_generation": 4}
+    trainer = train("GRPO", ig.cycle(ROWS, num_samples=16), **settings)
+    generated, steps = trainer.generated, len(trainer.trained)
+    trainer.generated, trainer.trained = [], []
+    trainer.args.save_strategy = "no"
+    trainer.train("run/checkpoint-3")
+    assert trainer.generated == generated
+    assert len(trainer.trained) == steps - 3
+    assert sorted(joined(trainer.trained[1:])) == sorted(joined(generated[1:]))
+
+
 def check_dpo_refuses_unequal_batches_on_several_ranks():
     for plan in (ig.bucketed(LENGTHS, batch_size=7), ig.bucketed(LENGTHS, max_tokens=20)):
         if dist.get_world_size() == 1:
