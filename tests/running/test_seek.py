@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import idxgen as ig
-from idxgen_adapters.megengine import PlanSampler, RandomSampler
 from idxgen_adapters.plain import Sampler
 
 FLAT = ig.shuffled(22)
@@ -96,7 +95,6 @@ def test_a_count_from_the_start_is_refused_after_another_step_size():
         (lambda sampler: sampler.seek(1, since={}), "damaged"),
         (lambda sampler: sampler.seek(1, since=Sampler(PLAN, seed=1).state_dict()), "seed=1"),
         (lambda _: Sampler(ig.sequential(0)).seek(1), "nothing"),
-        (lambda _: RandomSampler(range(9)).seek(1), "with seed="),
     ],
 )
 def test_a_bad_seek_changes_nothing(call, message):
@@ -107,19 +105,9 @@ def test_a_bad_seek_changes_nothing(call, message):
     assert listed(sampler) == epoch(0)[2:]
 
 
-@pytest.mark.parametrize(
-    "build", [lambda: PlanSampler(PLAN, seed=0, **RANK_1), lambda: RandomSampler(range(22), 3, seed=0, **RANK_1)]
-)
-def test_seek_in_megengine(build):
-    read, sought = build(), build()
-    sought.seek(6)
-    assert [*sought, *sought] == [*read, *read, *read][6:]
-
-
-@pytest.mark.parametrize("kind", [Sampler, PlanSampler])
 @pytest.mark.parametrize("place", [{}, RANK_1])
-def test_auto_epoch_takes_the_next_epoch_whatever_it_is_told(kind, place):
-    sampler = kind(PLAN, seed=0, auto_epoch=True, **place)
+def test_auto_epoch_takes_the_next_epoch_whatever_it_is_told(place):
+    sampler = Sampler(PLAN, seed=0, auto_epoch=True, **place)
     for number in range(3):
         sampler.set_epoch(7)
         for _ in range(4):
