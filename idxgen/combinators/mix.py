@@ -30,6 +30,7 @@ from .parts import (
     check_plans,
     choose_length,
     chunk_for_sources,
+    has_full_batches,
     place_sources,
     with_batches_of,
 )
@@ -141,8 +142,7 @@ class _BatchMix(_Mix, BatchPlan):
 
     @cached_property
     def _all_full(self) -> bool:
-        size = self.description.batch_size
-        return all(plan.count_indices(plan.layout()) == len(plan) * size for plan in self._used)
+        return all(has_full_batches(plan, self.description.batch_size) for plan in self._used)
 
     def count_indices(self, layout: Layout) -> int | None:
         return super().count_indices(layout) if self._all_full else None

@@ -41,6 +41,11 @@ def all_parts(plan: Plan) -> Iterator[Plan]:
         yield from all_parts(part)
 
 
+def has_full_batches(plan: Plan, size: int) -> bool:
+    """Whether each batch of the plan is known to hold `size` indices."""
+    return plan.count_indices(plan.layout()) == len(plan) * size
+
+
 def are_flat(plans: Sequence[Plan]) -> bool:
     """Whether the plans are flat. They must be of one kind."""
     flat = isinstance(plans[0], FlatPlan)

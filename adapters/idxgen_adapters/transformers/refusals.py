@@ -10,7 +10,7 @@ from torch.utils.data import ConcatDataset
 from idxgen import Plan, sequential
 from idxgen.batching.rule import BatchRule
 from idxgen.combinators.batch import Batched
-from idxgen.combinators.parts import all_parts
+from idxgen.combinators.parts import all_parts, has_full_batches
 
 from ..torch.hosts.host import comes_from
 from ..torch.loader_feed import LoaderFeed
@@ -53,7 +53,8 @@ def _refuse_other_orders(trainer: Any, plan: Plan, is_training: bool) -> None:
             f"{arguments.train_sampling_strategy!r}; idxgen.bucketed groups by length"
         )
     if comes_from(trainer, "sentence_transformers"):
-        for name in ("batch_sampler", "multi_dataset_batch_sampler")[: 1 + is_training]:
+        samplers = ("batch_sampler", "multi_dataset_batch_sampler") if is_training else ("batch_sampler",)
+        for name in samplers:
             if getattr(arguments, name) != getattr(type(arguments), name):
                 raise ValueError(
                     f"the plan decides the batches, so leave out {name}. In its place, idxgen.distinct keeps "
@@ -73,7 +74,7 @@ def _check_collator(collator: Any, plan: Plan) -> None:
 
 
 def _has_equal_batches(plan: Plan) -> bool:
-    return isinstance(plan, Batched) or plan.count_indices(plan.layout()) == len(plan) * plan.description.batch_size
+    return isinstance(plan, Batched) or has_full_batches(plan, plan.description.batch_size)
 
 
 def _check_one_dataset_a_batch(plan: Plan, ends: list[int], seed: int | None) -> None:
