@@ -1,6 +1,6 @@
 """The owner of the epoch and the position: where the next pass starts, and where the run stands.
 
-A new pass changes nothing here until it has gone beyond one batch. So a peek never has to be undone.
+A new pass is watched until it goes beyond one batch, unless a peek would count too. So no peek has to be undone.
 """
 
 import copy
@@ -135,8 +135,9 @@ class Cursor:
     def begin(self, open_pass: Callable[[Progress], Pass], advance: Advance, alone: bool) -> Pass:
         """Start a pass where `upcoming` says. If `open_pass` raises, nothing changes."""
         record = _caught_up(self._record)
-        watch = _Watch(open_pass(self.upcoming(advance, alone)), record.choice, _decided(record, advance))
-        current = watch.current
+        advance = _decided(record, advance)
+        current = open_pass(_start(record, advance, alone))
+        watch = _Watch(current, record.choice, advance)
         current.endless = record.endless
         shown = _shown(record)
         if shown is None or not (shown.is_open or (shown.start.epoch == current.start.epoch and not shown.is_peek)):
