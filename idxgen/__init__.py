@@ -11,10 +11,10 @@ from .combinators.stack import stack
 from .core.plan import BatchPlan, FlatPlan, Plan
 from .core.shard import Shard
 from .inputs.groups import Groups
-from .own_orders.batches import batches
-from .own_orders.custom import custom
 from .plans.balanced import balanced
+from .plans.batches import batches
 from .plans.blocks import block_shuffled
+from .plans.custom import custom
 from .plans.draws import uniform, weighted
 from .plans.identities import identities
 from .plans.orders import cycle, sequential, shuffled

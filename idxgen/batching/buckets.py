@@ -15,13 +15,13 @@ from ..kernels.buckets import bucket_batches, cut_batches, cut_pools
 from ..kernels.copies import cut_window, trade_entries
 from ..kernels.lookup import build_guide
 from ..kernels.words import ABSENT, Floats, Ints
-from .batcher import NO_BATCHES, LengthBatcher, Ragged
 from .fixed import FixedRule
 from .lengths import read_lengths, sort_lengths
 from .order import BatchOrder, turn_of
 from .rule import Cost, read_ranks
-from .scanned import scanned
-from .sources import check_source
+from .scanning.batcher import NO_BATCHES, LengthBatcher, Ragged
+from .scanning.plan import scanned
+from .scanning.sources import check_source
 
 
 class _Limits(NamedTuple):

@@ -17,11 +17,11 @@ from ..kernels.copies import count_copies, deal_copies
 from ..kernels.lookup import gather
 from ..kernels.ragged import spell_out
 from ..kernels.words import Floats, Ints
-from .batcher import Batcher, Ragged
 from .fixed import Slots
 from .order import BatchOrder
-from .scanned import scanned
-from .sources import check_source
+from .scanning.batcher import Batcher, Ragged
+from .scanning.plan import scanned
+from .scanning.sources import check_source
 
 _ADVICE = "pass drop_last=True to grouped"
 _FEW_KEYS = 16  # So many fractional keys may well all differ.

@@ -10,14 +10,14 @@ from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.columns import refuse_rows
 from ..inputs.containers import Column
 from ..kernels.words import ABSENT, Floats, Ints
-from .batcher import LengthBatcher, Ragged
 from .fixed import Slots
 from .lengths import read_lengths, sort_lengths
 from .order import BatchOrder
 from .packing import Packing, by_squares, loosen, pack, spread
 from .rule import Cost, read_ranks
-from .scanned import scanned
-from .sources import check_source
+from .scanning.batcher import LengthBatcher, Ragged
+from .scanning.plan import scanned
+from .scanning.sources import check_source
 
 _FEW_DRAWS = 2**16  # In a longer epoch, rows seldom even meet in a window twice.
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..combinators.reach import find_cut_source
-from ..core.plan import FlatPlan, Plan
-from ..core.shard import FlatReader
-from ..fingerprint import digest_of
-from ..inputs.arguments import MAX_EPOCH, MAX_LENGTH
-from ..kernels.words import Ints
+from ...combinators.reach import find_cut_source
+from ...core.plan import FlatPlan, Plan
+from ...core.shard import FlatReader
+from ...fingerprint import digest_of
+from ...inputs.arguments import MAX_EPOCH, MAX_LENGTH
+from ...kernels.words import Ints
 
 
 def check_source(source: Any, num_batches: Any, rows: int, column: str) -> FlatPlan | None:

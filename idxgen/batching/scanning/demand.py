@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from ..combinators.reach import unshuffled_supplies
-from ..core.plan import FlatPlan
-from ..kernels.keys import derive_key, purpose
-from ..kernels.words import Floats
+from ...combinators.reach import unshuffled_supplies
+from ...core.plan import FlatPlan
+from ...kernels.keys import derive_key, purpose
+from ...kernels.words import Floats
 from .batcher import Batcher
 from .sources import phases, read_draws
 

@@ -21,7 +21,7 @@ from ..inputs.rows import listed
 from ..kernels.lookup import gather
 from ..kernels.words import Ints
 from .dependencies import digest_of_value
-from .reading import read_batches, read_indices
+from .given_orders import read_batches, read_indices
 
 _KEPT_EPOCHS = 2  # An epoch of a mixture often begins inside the one that its last epoch ended in.
 _KEPT_HASHES = 16

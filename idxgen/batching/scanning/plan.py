@@ -6,18 +6,18 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..arithmetic import divide_up
-from ..combinators.reach import unshuffled_supplies
-from ..core.description import Description, chunk_for
-from ..core.plan import BatchPlan, Change, FlatPlan
-from ..core.shard import BatchReader
-from ..fingerprint import Identity, digest_of
-from ..inputs.arguments import integer
-from ..kernels.words import Ints
+from ...arithmetic import divide_up
+from ...combinators.reach import unshuffled_supplies
+from ...core.description import Description, chunk_for
+from ...core.plan import BatchPlan, Change, FlatPlan
+from ...core.shard import BatchReader
+from ...fingerprint import Identity, digest_of
+from ...inputs.arguments import integer
+from ...kernels.words import Ints
+from ..rule import BatchRule
 from .batcher import Batcher, count_of
 from .demand import TRIAL_SEED, batches_needed
-from .rule import BatchRule
-from .scan import Recipe, Scan
+from .reader import Recipe, Scan
 from .sources import change_positions, read_draws, unshuffled_cut
 
 _WINDOW = 2**14

@@ -5,17 +5,17 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..core.stream import take_batches
-from ..fingerprint import Identity
-from ..inputs.containers import Column
-from ..inputs.groups import Groups
-from ..kernels.copies import count_copies
-from ..kernels.keys import derive_key, purpose
-from ..kernels.permute import permute
-from ..kernels.words import ABSENT, Floats, Ints
-from .lengths import sort_lengths
-from .order import BATCH_ORDER
-from .rule import Cost
+from ...core.stream import take_batches
+from ...fingerprint import Identity
+from ...inputs.containers import Column
+from ...inputs.groups import Groups
+from ...kernels.copies import count_copies
+from ...kernels.keys import derive_key, purpose
+from ...kernels.permute import permute
+from ...kernels.words import ABSENT, Floats, Ints
+from ..lengths import sort_lengths
+from ..order import BATCH_ORDER
+from ..rule import Cost
 
 # Batches end to end, and their offsets.
 Ragged: TypeAlias = tuple[Ints, Ints]

@@ -15,7 +15,7 @@ from ..inputs.rows import listed
 from ..kernels.keys import derive_key, purpose
 from ..kernels.permute import permute
 from ..kernels.words import Ints
-from .reading import read_batches
+from .given_orders import read_batches
 
 _PURPOSE = purpose("batches")
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.plan import FlatPlan
-from ..core.shard import Batches
-from ..core.stream import join_batches, take_batches
-from ..kernels.keys import derive_key, purpose
-from ..kernels.words import ABSENT, Ints
+from ...core.plan import FlatPlan
+from ...core.shard import Batches
+from ...core.stream import join_batches, take_batches
+from ...kernels.keys import derive_key, purpose
+from ...kernels.words import ABSENT, Ints
+from ..order import BatchOrder
 from .batcher import NO_BATCHES, Batcher, LengthBatcher, Ragged, count_of
 from .demand import window_end
-from .order import BatchOrder
 from .sources import change_positions, read_draws, unshuffled_cut
 
 _WINDOW = purpose("batch rule window")
