@@ -4,6 +4,7 @@ from functools import partial
 
 from ..core.description import Description, chunk_for
 from ..core.layout import Layout
+from ..core.past import starts_afresh
 from ..core.shard import Batches, BatchReader
 from ..fingerprint import Identity
 from ..kernels.keys import derive_key, purpose
@@ -18,6 +19,8 @@ _SLOTS = purpose("batch slots")
 
 class FixedRule(BatchRule):
     """A rule whose batches have these `sizes` in every epoch."""
+
+    _past = starts_afresh
 
     def __init__(
         self, name: str, rows: int, sizes: Ints, order: BatchOrder, cost: Cost | None, short_batches: str | None

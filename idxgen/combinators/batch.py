@@ -7,7 +7,8 @@ import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
 from ..core.layout import Layout, Tail
-from ..core.plan import BatchPlan, FlatPlan
+from ..core.past import Past, Twin
+from ..core.plan import BatchPlan, FlatPlan, past_of, twin_of
 from ..core.shard import Batches, BatchReader, RunShard, equal_batches
 from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
@@ -35,9 +36,9 @@ class WholeBatches(BatchPlan):
     def identity(self) -> Identity:
         return "runs", self.flat, self.size
 
-    def mixing(self, drawn: int) -> Identity:
+    def _past(self, drawn: int) -> Past:
         epochs, batches = divmod(drawn, max(len(self), 1))
-        return self.flat.mixing(epochs * len(self.flat) + batches * self.size)
+        return past_of(self.flat, epochs * len(self.flat) + batches * self.size)._replace(rows=self.index_bound)
 
     def open(self, seed: int, epoch: int) -> BatchReader:
         read = self.flat.open(seed, epoch)
@@ -80,8 +81,11 @@ class Batched(WholeBatches):
     def total_positions(self) -> int:
         return len(self.flat)
 
-    def mixing(self, drawn: int) -> Identity:
-        return self.flat.mixing(drawn)
+    def _past(self, drawn: int) -> Past:
+        return past_of(self.flat, drawn)
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        return twin_of(self.flat, length, length_was_given)  # The flat plan has the same key and positions.
 
     def deal(self, rank: int, world_size: int, tail: Tail, start: int) -> Layout:
         return Layout(len(self.flat), self.size, rank, world_size, tail, start, self.interleaved)
@@ -113,6 +117,13 @@ class _Parts(MappedPositions):
             return count
         turns = divide_up(count, self._parts * self._size)
         return (self._parts - 1) * self._part_length + turns * self._size
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        inner: Any = twin_of(self._inner, length, length_was_given)
+        if inner is None:
+            return None
+        advice = f"The length says where each of parts={self._parts} begins. Keep the length, and run more epochs"
+        return Twin(_Parts(inner.plan, self._size, self._parts), lambda *point: False, advice)
 
 
 def batch(flat: FlatPlan, size: Any, parts: Any, interleaved: Any) -> Batched:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.description import Supply
 from ..core.layout import Layout
-from ..core.plan import Change, FlatPlan, Plan
-from ..fingerprint import Identity
+from ..core.past import Past, Twin
+from ..core.plan import FlatPlan, Plan, past_of, twin_of
 from ..kernels.words import Ints
 
 
@@ -34,11 +34,18 @@ class MappedIndices(Plan):
         self._to_rows(indices)
         return int(indices[0])
 
-    def mixing(self, drawn: int) -> Identity:
-        return self._inner.mixing(drawn)
+    def _around(self, inner: Any) -> Plan | None:
+        """Return the same mapping of another plan. Without one, no state loads from another length."""
+        return None
 
-    def check_changes(self, changes: frozenset[Change], seed: int | None, drawn: int) -> None:
-        self._inner.check_changes(changes, seed, drawn)
+    def _past(self, drawn: int) -> Past:
+        return past_of(self._inner, drawn)._replace(rows=self.index_bound)
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        inner = twin_of(self._inner, length, length_was_given)
+        if inner is None or (mapped := self._around(inner.plan)) is None:
+            return None
+        return inner._replace(plan=mapped)
 
     def supplies(self) -> Iterator[Supply]:
         yield Supply(self._inner, Fraction(len(self)), self._to_row)

@@ -12,7 +12,8 @@ import numpy as np
 from ..arithmetic import divide_up, offsets_of
 from ..core.description import CHUNK, Supply
 from ..core.layout import Layout
-from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan
+from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
+from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan, past_of
 from ..core.shard import Batches, BatchReader, FlatReader
 from ..core.stream import batch_sizes, join_batches, take_batches
 from ..fingerprint import Identity, digest_of
@@ -23,6 +24,7 @@ from ..kernels.keys import derive_key, purpose
 from ..kernels.mixing import merge
 from ..kernels.words import Ints
 from .batch import kept_whole
+from .carrying import read_ahead_of, source_mark
 from .mixture import Mixture, Routes
 from .parts import (
     are_flat,
@@ -42,14 +44,17 @@ _PURPOSE = purpose("mix")
 class _Mix(Plan):
     """A position of the mixture stands for `ranks` consecutive units of one source."""
 
-    def __init__(self, plans: list[Any], mixture: Mixture, length: int, ranks: int, concatenated: bool) -> None:
+    def __init__(
+        self, plans: list[Any], mixture: Mixture, length: int, ranks: int, concatenated: bool, check: bool
+    ) -> None:
         description, self._bases = place_sources("mix", length, plans, concatenated)
         self._plans = plans
         self._mixture = mixture
         self._ranks = ranks
-        used = set(chain.from_iterable(phase.numbers.tolist() for phase in mixture.phases))
-        self._used = [plans[number] for number in sorted(used)]
-        chunk = chunk_for_sources(len(used))
+        self._concatenated = concatenated
+        self._check = check
+        self._used = [plans[number] for number in mixture.joined_by(len(mixture.phases))]
+        chunk = chunk_for_sources(len(self._used))
         if isinstance(self, FlatPlan):
             super().__init__(description._replace(chunk=chunk))
         else:
@@ -58,24 +63,24 @@ class _Mix(Plan):
     def _sources(self, numbers: Ints) -> Identity:
         return *numbers.tolist(), *(self._plans[number] for number in numbers), self._bases[numbers]
 
-    def identity(self) -> Identity:
+    def _arguments(self) -> Identity:
+        """Return all of the identity that comes before the length."""
         first = self._mixture.phases[0]
-        return "mix", *self._sources(first.numbers), first.tree, len(self)
+        return "mix", *self._sources(first.numbers), first.tree
+
+    def identity(self) -> Identity:
+        return *self._arguments(), len(self)
 
     @cached_property
     def _history(self) -> list[str]:
         """For each change, a hash of it and those before, with the sources that they bring in."""
-        first, *later = self._mixture.phases
-        known = np.zeros(len(self._plans), bool)
-        known[first.numbers] = True
         hashes = [""]
-        for phase in later:
-            newcomers = self._sources(phase.numbers[~known[phase.numbers]])
-            known[phase.numbers] = True
+        for number, phase in enumerate(self._mixture.phases[1:], 1):
+            newcomers = self._sources(phase.numbers[self._mixture.first_phases[phase.numbers] == number])
             hashes.append(digest_of((hashes[-1], phase.start, phase.numbers, phase.tree, *newcomers)))
         return hashes[1:]
 
-    def changes(self) -> Identity:
+    def _later_identity(self) -> Identity:
         return tuple(self._history[-1:])
 
     @cached_property
@@ -88,23 +93,41 @@ class _Mix(Plan):
         batchings = [] if isinstance(self, FlatPlan) else [len(self._plans[number]) for number in first.numbers]
         return (digest_of((first.numbers, first.tree, len(self), self._ranks, *batchings)),) if carries_over else ()
 
-    def mixing(self, drawn: int) -> Identity:
+    def _past(self, drawn: int) -> Past:
         positions = divide_up(drawn, self._ranks)
         phase = self._mixture.last_phase(positions)
+        counts = [count * self._ranks for count in self._mixture.most_counts(positions)]
+        pasts = list(map(past_of, self._plans, counts))
+        joined = self._mixture.joined_by(phase)
+        begun = [pasts[number] for number in joined if counts[number] or not self._mixture.first_phases[number]]
         changes = [self._history[phase - 1]] if phase else []
-        counts = self._mixture.most_counts(positions)
-        begun = np.union1d(self._mixture.phases[0].numbers, np.flatnonzero(counts)).tolist()
-        inner = (self._plans[number].mixing(counts[number] * self._ranks) for number in begun)
-        return *self._first_weights, *changes, *chain.from_iterable(inner)
 
-    def rows_reached(self, drawn: int) -> int:
-        positions = divide_up(drawn, self._ranks)
-        phases = self._mixture.phases[: self._mixture.last_phase(positions) + 1]
-        counts = self._mixture.most_counts(positions)
-        return max(
-            int(self._bases[number]) + self._plans[number].rows_reached(max(counts[number] * self._ranks, 1))
-            for number in np.unique(np.concatenate([phase.numbers for phase in phases]))
+        def rows_of(number: int) -> int:
+            past = pasts[number] if counts[number] else past_of(self._plans[number], 1)
+            return int(self._bases[number]) + past.rows
+
+        def marks() -> Iterator[Mark]:
+            yield length_mark(self, self._arguments())
+            if self._concatenated:
+                yield from (
+                    source_mark(number, self._plans[number], counts[number], pasts[number]) for number in joined
+                )
+
+        return Past(
+            rows=max(map(rows_of, joined)),
+            in_first_pass=any(past.in_first_pass for past in begun),
+            weights=(*self._first_weights, *changes, *chain.from_iterable(past.weights for past in begun)),
+            marks=marks if self._check else tuple,
+            read_ahead=read_ahead_of(pasts),
         )
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        if length is None:
+            return None
+        mixture = self._mixture.with_length(length // self._ranks)
+        twin = type(self)(self._plans, mixture, length, self._ranks, self._concatenated, self._check)
+        shared = min(mixture.before_short_run(), self._mixture.before_short_run())
+        return twin_in_first_epoch(twin, shared * self._ranks)
 
     def supplies(self) -> Iterator[Supply]:
         rates = chain.from_iterable(phase.rates() for phase in self._mixture.phases)
@@ -244,7 +267,8 @@ def mix(
         ranks: so many consecutive batches come from one source.
         concatenated: whether the sources' datasets are laid end to end, as in torch's `ConcatDataset`, or are
             one and the same.
-        check: whether to refuse a schedule among the sources whose epochs are not those of the mix.
+        check: whether to refuse a schedule among the sources whose epochs are not those of the mix, and a finished
+            epoch's state where a source has changed before the run has been through its rows.
 
     >>> from idxgen import shuffled
     >>> plan = mix([shuffled(50), shuffled(50)], [0.7, 0.3], num_samples=100, changes={100: [0.2, 0.8]})
@@ -262,7 +286,8 @@ def mix(
     lasting = (Fraction(len(plan) * total, share) for plan, share in zip(sources, shares, strict=True) if share)
     length = choose_length(num_samples, "num_samples", lasting, ranks)
     mixture = Mixture(shares, _changes(sources, changes, ranks), _groups(length, "num_samples", ranks))
-    if flag(check, "check"):
+    check = flag(check, "check")
+    if check:
         _check_timing(sources, mixture, length, ranks)
     kind: Any = _FlatMix if flat else _BatchMix
-    return kind(sources, mixture, length, ranks, flag(concatenated, "concatenated"))
+    return kind(sources, mixture, length, ranks, flag(concatenated, "concatenated"), check)

@@ -116,14 +116,39 @@ class Routes(NamedTuple):
 
 
 class Mixture:
-    """The phases of a mixture whose epochs have `length` positions."""
+    """The phases of a mixture whose epochs have `length` positions.
+
+    Attributes:
+        first_phases: for each source, the number of the first phase in which it has a share, or a larger one than any.
+    """
 
     def __init__(self, shares: list[int], changes: dict[int, list[int]], length: int) -> None:
         self._length = max(length, 1)
+        self._shares = shares
+        self._changes = changes
         self._source_count = len(shares)
         self.phases = [Phase(start, amounts, self._length) for start, amounts in [(0, shares), *changes.items()]]
         self._starts = np.array([phase.start for phase in self.phases], np.int64)
         self._latest: tuple[int, Matrix] | None = None
+        self.first_phases = np.full(len(shares), len(self.phases) + 1, np.int64)
+        for number in reversed(range(len(self.phases))):
+            self.first_phases[self.phases[number].numbers] = number
+
+    def with_length(self, length: int) -> "Mixture":
+        return Mixture(self._shares, self._changes, length)
+
+    def joined_by(self, phase: int) -> list[int]:
+        """Return the sources that have had a share up to this phase."""
+        return np.flatnonzero(self.first_phases <= phase).tolist()
+
+    def before_short_run(self) -> int:
+        """Return how many positions of epoch 0 come before any run that the epoch's end cuts short."""
+        ends = [*self._starts[1:].tolist(), self._length]
+        for phase, end in zip(self.phases, ends, strict=True):
+            short_run = self._length - (self._length - phase.start) % RUN
+            if phase.start <= short_run < end:
+                return short_run
+        return self._length
 
     def last_phase(self, drawn: int) -> int:
         """The number of the last phase that has had a say in the first `drawn` positions."""

@@ -20,6 +20,9 @@ class _Over(MappedIndices):
     def identity(self) -> Identity:
         return "over", self._inner, self._rows
 
+    def _around(self, inner: Any) -> Plan:
+        return map_indices(inner, self._rows, self.dataset_size)
+
     def _to_rows(self, indices: Ints) -> None:
         gather(self._rows, indices)
 

@@ -3,9 +3,9 @@
 from abc import abstractmethod
 
 from ..core.description import Description
-from ..core.plan import FlatPlan
+from ..core.past import Past
+from ..core.plan import FlatPlan, past_of
 from ..core.shard import FlatReader
-from ..fingerprint import Identity
 from ..kernels.words import Ints
 
 
@@ -28,11 +28,8 @@ class MappedPositions(FlatPlan):
         epochs, count = divmod(drawn, max(len(self), 1))
         return epochs * len(self._inner) + self._reach(count)
 
-    def mixing(self, drawn: int) -> Identity:
-        return self._inner.mixing(self._inner_drawn(drawn))
-
-    def rows_reached(self, drawn: int) -> int:
-        return self._inner.rows_reached(self._inner_drawn(drawn))
+    def _past(self, drawn: int) -> Past:
+        return past_of(self._inner, self._inner_drawn(drawn))
 
     def open(self, seed: int, epoch: int) -> FlatReader:
         read = self._inner.open(seed, epoch)

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..arithmetic import divide_up
 from ..core.description import Description
-from ..core.plan import FlatPlan
+from ..core.past import Twin
+from ..core.plan import FlatPlan, twin_of
 from ..fingerprint import Identity
 from ..inputs.arguments import epoch_length, flag, integer
 from ..kernels.words import Ints
@@ -30,6 +31,19 @@ class Repeated(MappedPositions):
 
     def _reach(self, count: int) -> int:
         return divide_up(count, self.k)
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        if length is None:
+            return None
+        inner: Any = twin_of(self._inner, length // self.k if self.is_whole else length, length_was_given)
+        if inner is None:
+            return None
+
+        def agrees(seed: int, epoch: int, position: int) -> bool:
+            return position <= len(self) and inner.agrees(seed, epoch, self._reach(position))
+
+        twin = Repeated(self._call, inner.plan, self.k, inner.plan.description._replace(length=length))
+        return Twin(twin, agrees, inner.advice)
 
 
 def repeat(flat: FlatPlan, k: Any) -> FlatPlan:

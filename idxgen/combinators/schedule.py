@@ -9,11 +9,13 @@ from typing import Any
 
 from ..core.description import Supply
 from ..core.layout import Layout
-from ..core.plan import BatchPlan, FlatPlan, Plan
+from ..core.past import Past
+from ..core.plan import BatchPlan, FlatPlan, Plan, changes_of, past_of
 from ..fingerprint import Identity
 from ..inputs.arguments import flag
 from ..kernels.keys import derive_key, purpose
 from .batch import Batched, kept_whole
+from .carrying import read_ahead_of
 from .parts import are_flat, check_plans, shared_dataset, with_batches_of
 from .reach import find_restarted_source, is_unfinished, unshuffled_supplies
 
@@ -40,15 +42,24 @@ class _Schedule(Plan):
             first_use -= 1
         return first_use
 
-    def mixing(self, drawn: int) -> Identity:
-        """That of the stage in use. Earlier stages leave nothing behind."""
-        first_use = self._first_use(max(drawn - 1, 0) // max(len(self), 1))
-        inner = self._plans[first_use].mixing(drawn - first_use * len(self))
-        return ("schedule", first_use, *inner) if inner else ()
+    @cached_property
+    def _first_epochs(self) -> dict[Plan, int]:
+        return {plan: epoch for epoch, plan in reversed(list(enumerate(self._plans)))}
 
-    def rows_reached(self, drawn: int) -> int:
-        """With those that later stages begin with, since these are in the identity."""
-        return max(plan.rows_reached(max(drawn - epoch * len(self), 1)) for epoch, plan in enumerate(self._plans))
+    def _past(self, drawn: int) -> Past:
+        """Earlier stages leave nothing behind. The rows that later ones begin with count, as the identity has them."""
+        length = max(len(self), 1)
+        first_use = self._first_use(max(drawn - 1, 0) // length)
+        in_use = past_of(self._plans[first_use], drawn - first_use * len(self))
+        stages = [past_of(plan, max(drawn - epoch * len(self), 1)) for plan, epoch in self._first_epochs.items()]
+        goes_on = self._first_use(drawn // length) == first_use
+        return Past(
+            rows=max(stage.rows for stage in stages),
+            in_first_pass=in_use.in_first_pass,
+            weights=("schedule", first_use, *in_use.weights) if in_use.weights else (),
+            marks=in_use.marks if goes_on else tuple,
+            read_ahead=read_ahead_of(stages),
+        )
 
     def supplies(self) -> Iterator[Supply]:
         yield Supply(self._plans[-1], Fraction(len(self)))  # The one that goes on for ever.
@@ -83,7 +94,7 @@ class _BatchSchedule(_Schedule, BatchPlan):
 def _check_changes(plans: list[Plan]) -> None:
     """Stages are compared as states compare plans, to which `changes` alone make no difference."""
     for row, (earlier, plan) in enumerate(pairwise(plans), 1):
-        if earlier.changes_digest != plan.changes_digest and earlier.digest == plan.digest:
+        if changes_of(earlier) != changes_of(plan) and earlier.digest == plan.digest:
             raise ValueError(
                 f"plans must differ in more than a mixture's changes, got {plan!r} at row {row}; "
                 "use one mix, with all the changes, for both epochs"

@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..core.description import Supply
-from ..core.plan import BatchPlan, FlatPlan
+from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
+from ..core.plan import BatchPlan, FlatPlan, past_of
 from ..core.shard import Batches, BatchReader, equal_batches
 from ..fingerprint import Identity
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
@@ -18,6 +19,7 @@ from ..inputs.columns import check_same_length, read_integers
 from ..kernels.keys import derive_key, purpose
 from ..kernels.positions import spread_runs
 from ..kernels.words import Ints
+from .carrying import source_mark
 from .parts import check_not_empty, check_plans, choose_length, chunk_for_sources, place_sources
 from .reach import is_mistimed
 
@@ -35,10 +37,13 @@ class _Layer(NamedTuple):
 
 
 class _Stack(BatchPlan):
-    def __init__(self, plans: list[FlatPlan], counts: list[int], length: int, concatenated: bool) -> None:
+    def __init__(self, plans: list[FlatPlan], counts: list[int], length: int, concatenated: bool, check: bool) -> None:
         description, bases = place_sources("stack", length, plans, concatenated)
         *slots, batch_size = accumulate(counts, initial=0)
         layers = map(_Layer, range(len(plans)), plans, counts, slots, bases.tolist())
+        self._counts = counts
+        self._concatenated = concatenated
+        self._check = check
         self._layers = [layer for layer in layers if layer.size]
         description = description._replace(
             needs_seed=any(layer.plan.needs_seed for layer in self._layers),
@@ -48,15 +53,38 @@ class _Stack(BatchPlan):
         )
         super().__init__(description)
 
-    def identity(self) -> Identity:
+    def _arguments(self) -> Identity:
+        """Return all of the identity but the length."""
         layers: Iterable[Identity] = self._layers
-        return "stack", *chain.from_iterable(layers), len(self)
+        return "stack", *chain.from_iterable(layers)
 
-    def mixing(self, drawn: int) -> Identity:
+    def identity(self) -> Identity:
+        return *self._arguments(), len(self)
+
+    def _past(self, drawn: int) -> Past:
+        pasts = [past_of(layer.plan, drawn * layer.size) for layer in self._layers]
         carries_over = any(len(self) * layer.size != len(layer.plan) for layer in self._layers)
         counts = chain.from_iterable((layer.number, len(self) * layer.size) for layer in self._layers)
-        inner = chain.from_iterable(layer.plan.mixing(drawn * layer.size) for layer in self._layers)
-        return *(counts if carries_over else ()), *inner
+
+        def marks() -> Iterator[Mark]:
+            yield length_mark(self, self._arguments())
+            if self._concatenated:
+                for layer, past in zip(self._layers, pasts, strict=True):
+                    yield source_mark(layer.number, layer.plan, drawn, past)
+
+        return Past(
+            self.index_bound,
+            in_first_pass=any(past.in_first_pass for past in pasts),
+            weights=(*(counts if carries_over else ()), *chain.from_iterable(past.weights for past in pasts)),
+            marks=marks if self._check else tuple,
+        )
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        if length is None:
+            return None
+        plans: Any = list(self.description.parts)
+        twin = _Stack(plans, self._counts, length, self._concatenated, self._check)
+        return twin_in_first_epoch(twin, min(length, len(self)))
 
     def supplies(self) -> Iterator[Supply]:
         for layer in self._layers:
@@ -82,13 +110,19 @@ class _Stack(BatchPlan):
 
 
 def stack(
-    plans: Any, counts: Any, *, num_batches: int | Literal["first", "all"] = "all", concatenated: bool = True
+    plans: Any,
+    counts: Any,
+    *,
+    num_batches: int | Literal["first", "all"] = "all",
+    concatenated: bool = True,
+    check: bool = True,
 ) -> BatchPlan:
     """Batches that hold exactly `counts[s]` indices of flat plan s, in the order of the plans.
 
     A source that runs out goes on with its own next epoch, and the next epoch of the stack goes on where this
     one stopped. `num_batches` is a count, "first" for when any source would run out, or "all" for when
     the last would. The sources' datasets are laid end to end, or are one and the same if not `concatenated`.
+    With `check`, a finished epoch's state is refused if a source has changed before the run has been through its rows.
 
     >>> from idxgen import sequential
     >>> [batch.tolist() for batch in stack([sequential(2), sequential(6)], [1, 2]).shard(epoch=0)]
@@ -115,4 +149,4 @@ def stack(
                 f"of its indices, so it would switch at the wrong time. Pass num_batches={max(len(plan) // size, 1)}, "
                 "or stack each stage and schedule the stacks"
             )
-    return _Stack(sources, sizes, length, flag(concatenated, "concatenated"))
+    return _Stack(sources, sizes, length, flag(concatenated, "concatenated"), flag(check, "check"))

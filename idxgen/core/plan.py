@@ -8,31 +8,25 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from ..fingerprint import Identified, Identity, digest_of
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
 from ..kernels.words import Ints
 from .description import Description, Supply
 from .layout import Layout, Tail, check_tail
+from .past import MARK_DIGITS, Mark, Past, Twin
 from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
 from .stream import batch_stream, flat_stream
 
 AnyPlan = TypeVar("AnyPlan", bound="Plan")
 
 
-class Change(NamedTuple):
-    """New weights in the source of a batch rule: a hash of that source, a position in it, and a hash of the weights."""
-
-    source: str
-    position: int
-    weights: str
-
-
 class Plan(Identified):
     """An immutable recipe for epochs: a pure function from (seed, epoch, position) to indices.
 
-    A strategy subclasses `FlatPlan` or `BatchPlan`, passes its description here, and writes `identity` and `open`.
+    A strategy subclasses `FlatPlan` or `BatchPlan`, passes its description here, and writes `identity`, `open` and
+    `_past`.
     """
 
     def __init__(self, description: Description) -> None:
@@ -54,45 +48,35 @@ class Plan(Identified):
     def count_indices(self, layout: Layout) -> int | None:
         """How many indices a rank gets, or None if that could vary by epoch."""
 
-    def mixing(self, drawn: int) -> Identity:
-        """The weights by which mixtures in this plan gave the first `drawn` units of its endless stream.
+    def _past(self, drawn: int) -> Past:
+        """Return what the first `drawn` units of the endless stream leave behind.
 
-        A state holds them beside the fingerprint, because other weights would make the sources replay. It is
-        empty where no source carries over from epoch to epoch.
+        Every plan gives its own. Of one that does not, the worst is assumed: it carries all that it is made of.
         """
-        return ()
 
-    def rows_reached(self, drawn: int) -> int:
-        """A number above every index in the first `drawn` units of the endless stream, under any seed."""
-        return self.index_bound
+        def marks() -> Iterator[Mark]:
+            refusal = (
+                f"{self!r} follows another plan, and neither says what it carries from epoch to epoch. If each epoch "
+                "starts afresh, write `_past = idxgen.core.past.starts_afresh` in its class"
+            )
+            yield Mark("plan", self.state_key[:MARK_DIGITS], True, refusal)
 
-    def changes(self) -> Identity:
-        """What `identity` leaves out, so that a state saved before it takes effect still loads."""
+        changes = changes_of(self)
+        return Past(self.index_bound, in_first_pass=True, weights=(changes,) if changes else (), marks=marks)
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        """Return this plan with the length that a state names, if such a state could go on in this one."""
+        return None
+
+    def _later_identity(self) -> Identity:
+        """Return what `identity` leaves out, so that a state which was saved before it takes effect still loads."""
         return ()
 
     @cached_property
-    def changes_digest(self) -> str:
-        """A hash of the `changes` of this plan and its parts, or "" if there are none."""
-        own = self.changes()
-        inner = [part.changes_digest for part in self._description.parts]
+    def _changes(self) -> str:
+        own = self._later_identity()
+        inner = list(map(changes_of, self._description.parts))
         return digest_of((*own, *inner)) if own or any(inner) else ""
-
-    @cached_property
-    def scanned_changes(self) -> frozenset[Change]:
-        """The changes that batch rules in this plan read ahead to. When they do depends on the seed.
-
-        So `mixing` cannot name them in time. A state holds them all, and a load passes on those that differ.
-        """
-        return frozenset().union(*(part.scanned_changes for part in self._description.parts))
-
-    def check_changes(self, changes: frozenset[Change], seed: int | None, drawn: int) -> None:
-        """Raise if a batch rule has read past one of these changes for the first `drawn` units of the stream.
-
-        With the seed None, `drawn` is an upper bound and the seed is unknown. That is all that the parts are told,
-        unless a combinator says otherwise.
-        """
-        for part in dict.fromkeys(self._description.parts):
-            part.check_changes(changes, None, drawn)
 
     def supplies(self) -> Iterator[Supply]:
         """How an epoch draws on the parts: unless a combinator says otherwise, one epoch of each."""
@@ -162,7 +146,7 @@ class Plan(Identified):
     @property
     def fingerprint(self) -> str:
         """A hash of the strategy and all its input. `flat.batch(size)` shares that of `flat`."""
-        return digest_of((self.state_key, self.changes_digest)) if self.changes_digest else self.state_key
+        return digest_of((self.state_key, self._changes)) if self._changes else self.state_key
 
     @property
     def total_positions(self) -> int:
@@ -309,6 +293,19 @@ class BatchPlan(Plan):
 
     def count_indices(self, layout: Layout) -> int | None:
         return layout.units * self._description.batch_size
+
+
+def past_of(plan: Plan, drawn: int) -> Past:
+    return plan._past(drawn)
+
+
+def twin_of(plan: Plan, length: int | None, length_was_given: bool) -> Twin | None:
+    return plan._twin(length, length_was_given)
+
+
+def changes_of(plan: Plan) -> str:
+    """Return a hash of all that the identities of a plan and its parts leave out, or "" if that is nothing."""
+    return plan._changes
 
 
 def check_plan(plan: Any) -> Plan:

@@ -13,19 +13,18 @@ from ..kernels.keys import derive_key, purpose
 from ..kernels.lookup import fetch_members, shuffle_within, sizes_of
 from ..kernels.permute import permute_lanes
 from ..kernels.words import Ints
-from .classes import PerClass, count_per_class, describe, open_windows
+from .classes import ClassPlan, PerClass, count_per_class, open_windows
 
 _ROUND = purpose("classes round")
 _LAP = purpose("classes lap")
 
 
-class _Balanced(FlatPlan):
+class _Balanced(ClassPlan):
     """A class runs whole laps, then a window of what is left over."""
 
     def __init__(self, groups: Groups, rounds: int, shuffle: bool) -> None:
         length = epoch_length(rounds * groups.class_count)
-        super().__init__(describe("balanced", length, groups, shuffle, rounds if shuffle else None))
-        self._groups = groups
+        super().__init__("balanced", length, groups, shuffle, rounds if shuffle else None)
         self._rounds = rounds
         self._largest = int(groups.sizes.max())
         self._shuffle = shuffle

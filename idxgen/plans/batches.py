@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.description import Description, chunk_for
 from ..core.layout import Layout
+from ..core.past import starts_afresh
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader
 from ..core.stream import take_batches
@@ -21,6 +22,8 @@ _PURPOSE = purpose("batches")
 
 
 class _ReadyBatches(BatchPlan):
+    _past = starts_afresh
+
     def __init__(self, indices: Ints, offsets: Ints, shuffle: bool, dataset_size: int | None) -> None:
         count = len(offsets) - 1
         largest = int(np.diff(offsets).max(initial=1))

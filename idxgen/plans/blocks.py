@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
 from ..core.description import Description
+from ..core.past import starts_afresh
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
@@ -24,6 +25,8 @@ _WINDOW = purpose("unequal blocks window")
 
 
 class _BlockShuffled(FlatPlan):
+    _past = starts_afresh
+
     def __init__(self, size: int, block_size: int, window: int) -> None:
         super().__init__(Description("block_shuffled", size, size))
         self._block_size = max(min(block_size, size), 1)
@@ -38,6 +41,8 @@ class _BlockShuffled(FlatPlan):
 
 class _UnequalBlocks(FlatPlan):
     """Each epoch has a table with one entry per block."""
+
+    _past = starts_afresh
 
     def __init__(self, size: int, block_sizes: Ints, window: int) -> None:
         if (total := sum(block_sizes.tolist())) != size:

@@ -4,11 +4,14 @@ Each class has one order per seed, and every epoch takes the next window of it, 
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from ..core.description import CHUNK, Description
+from ..core.past import Past
+from ..core.plan import FlatPlan
 from ..inputs.arguments import integer
 from ..inputs.groups import Groups
 from ..kernels.classes import turn_windows, turn_windows_far
@@ -22,17 +25,32 @@ PerClass = int | Literal["min", "median", "mean", "max"]
 _CLASS_ORDER = purpose("classes class order")
 
 
-def describe(name: str, length: int, groups: Groups, shuffle: bool, widths: Ints | int | None) -> Description:
+class ClassPlan(FlatPlan):
     """`widths` says how far each class's window moves in an epoch, if it moves."""
-    return Description(
-        name,
-        length,
-        groups.dataset_size,
-        needs_seed=shuffle,
-        needs_epoch=shuffle,
-        chunk=4 * CHUNK,  # A read takes several calls.
-        class_windows=None if widths is None else (groups.sizes, widths),
-    )
+
+    def __init__(self, name: str, length: int, groups: Groups, shuffle: bool, widths: Ints | int | None) -> None:
+        description = Description(
+            name,
+            length,
+            groups.dataset_size,
+            needs_seed=shuffle,
+            needs_epoch=shuffle,
+            chunk=4 * CHUNK,  # A read takes several calls.
+            class_windows=None if widths is None else (groups.sizes, widths),
+        )
+        super().__init__(description)
+        self._groups = groups
+
+    @cached_property
+    def _first_pass(self) -> int:
+        """The draws after which the window of every class has been round it."""
+        if self.description.class_windows is None:
+            return len(self)
+        sizes, widths = self.description.class_windows
+        return len(self) * (int(((sizes - 1) // np.maximum(widths, 1)).max()) + 1)
+
+    def _past(self, drawn: int) -> Past:
+        return Past(self.index_bound, in_first_pass=drawn < self._first_pass)
 
 
 def open_windows(seed: int, turns: int, widest: int) -> Callable[[Ints, Ints, Ints, Ints], None]:

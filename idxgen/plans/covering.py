@@ -4,6 +4,7 @@ import numpy as np
 
 from ..arithmetic import divide_up
 from ..core.description import Description
+from ..core.past import starts_afresh
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader, equal_batches
 from ..core.stream import batch_stream
@@ -25,6 +26,8 @@ _ITEM_ORDER = purpose("covering item order")
 
 class CoveringIdentities(BatchPlan):
     """Each pass has a table with one entry per block."""
+
+    _past = starts_afresh
 
     def __init__(self, groups: Groups, p: int, k: int, passes: int) -> None:
         self._groups = groups

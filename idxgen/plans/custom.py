@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.description import Description
 from ..core.layout import Layout
+from ..core.past import starts_afresh
 from ..core.plan import BatchPlan, FlatPlan, Plan
 from ..core.shard import BatchReader, FlatReader
 from ..core.stream import take_batches
@@ -36,6 +37,8 @@ def _with_entry(entries: dict[str, Value], key: str, value: Value, most: int) ->
 
 
 class _Custom(Plan):
+    _past = starts_afresh
+
     def __init__(self, make: Callable[[int, int], Any], description: Description, inputs: str) -> None:
         super().__init__(description)
         self._make = make

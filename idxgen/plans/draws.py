@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.description import Description
+from ..core.past import draws_independently, starts_afresh
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
@@ -19,6 +20,8 @@ from .items import on_items
 
 
 class _Uniform(FlatPlan):
+    _past = draws_independently
+
     def __init__(self, size: int, num_samples: int | None) -> None:
         super().__init__(Description("uniform", sample_count(num_samples, size), size))
 
@@ -30,6 +33,8 @@ class _Uniform(FlatPlan):
 
 
 class _Weighted(FlatPlan):
+    _past = draws_independently
+
     def __init__(self, weights: Floats, heaviest: float, num_samples: int | None) -> None:
         super().__init__(Description("weighted", sample_count(num_samples, len(weights)), len(weights)))
         self._table = np.empty(len(weights), np.int64)
@@ -44,6 +49,8 @@ class _Weighted(FlatPlan):
 
 class _Successive(FlatPlan):
     """Weighted draws without replacement. Their order is a table, built once per seed and epoch."""
+
+    _past = starts_afresh
 
     def __init__(self, weights: Floats, num_samples: int | None) -> None:
         self._rows = weights.nonzero()[0]

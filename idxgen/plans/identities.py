@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arithmetic import divide_up
 from ..core.description import Description
+from ..core.past import starts_afresh
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader, equal_batches
 from ..fingerprint import Identity
@@ -18,6 +19,8 @@ from .covering import CoveringIdentities
 
 
 class _Identities(BatchPlan):
+    _past = starts_afresh
+
     def __init__(self, groups: Groups, cameras: Groups | None, p: int, k: int, passes: int) -> None:
         length = passes * divide_up(groups.class_count, p)
         epoch_length(length * p * k)

@@ -39,6 +39,9 @@ class _OnRange(MappedIndices, FlatPlan):
             digest.update(piece.data)
         return digest.hexdigest()[:32]
 
+    def _around(self, inner: Any) -> FlatPlan:
+        return _OnRange(inner, self._rows)
+
     def _to_rows(self, values: Ints) -> None:
         values *= self._rows.step
         values += self._rows.start

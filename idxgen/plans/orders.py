@@ -5,6 +5,7 @@ from typing import Any
 
 from ..core.description import CHUNK, Description
 from ..core.layout import Tail
+from ..core.past import Past, Twin, length_mark, twin_in_first_epoch
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
@@ -35,6 +36,9 @@ class _Laps(FlatPlan):
     def identity(self) -> Identity:
         return "laps", self._size, len(self), self._shuffle
 
+    def _past(self, drawn: int) -> Past:
+        return Past(self._size, in_first_pass=drawn < self._size)
+
     def open(self, seed: int, epoch: int) -> FlatReader:
         return self.open_stream(seed, epoch * len(self))
 
@@ -43,6 +47,19 @@ class _Laps(FlatPlan):
         if not self._shuffle:
             return partial(ordered_laps, self._size, offset)
         return partial(_shuffle_laps, self._size, seed, lap % MAX_LENGTH, offset)
+
+
+class _Cycle(_Laps):
+    def __init__(self, size: int, length: int, shuffle: bool) -> None:
+        super().__init__("cycle", size, length, shuffle)
+
+    def _past(self, drawn: int) -> Past:
+        return super()._past(drawn)._replace(marks=lambda: [length_mark(self, ("laps", self._size, self._shuffle))])
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
+        if length is None:
+            return None
+        return twin_in_first_epoch(_Cycle(self._size, length, self._shuffle), min(length, len(self)))
 
 
 def _shuffle_laps(size: int, seed: int, lap: int, offset: int, values: Ints) -> None:
@@ -77,4 +94,4 @@ def cycle(items: Any, *, num_samples: int, shuffle: bool = True) -> FlatPlan:
     """
     length = integer(num_samples, "num_samples")
     shuffle = flag(shuffle, "shuffle")
-    return on_items(items, lambda size: _Laps("cycle", size, sample_count(length, size), shuffle))
+    return on_items(items, lambda size: _Cycle(size, sample_count(length, size), shuffle))

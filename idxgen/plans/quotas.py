@@ -16,7 +16,7 @@ from ..kernels.keys import derive_key, purpose
 from ..kernels.lookup import build_guide, fetch_members, locate, sizes_of
 from ..kernels.permute import permute
 from ..kernels.words import Floats, Ints
-from .classes import PerClass, count_per_class, describe, open_windows
+from .classes import ClassPlan, PerClass, count_per_class, open_windows
 
 _QUOTA = purpose("classes quota")
 
@@ -24,19 +24,16 @@ MAX_POWER = 8
 _TIE_BITS = 30  # Remainders that agree this far are tied; they differ only by the rounding of a power.
 
 
-class _Quotas(FlatPlan):
+class _Quotas(ClassPlan):
     """Each class fills a stretch of the epoch, before that is shuffled."""
 
     def __init__(self, name: str, groups: Groups, quotas: Ints, shuffle: bool, rotate: bool) -> None:
-        self._groups = groups
         self._quota_offsets = offsets_of(quotas)
         self._guide = build_guide(self._quota_offsets)
         self._widest = int(max(quotas.max(), groups.sizes.max()))
         self._shuffle = shuffle
         self._rotate = rotate and shuffle
-        super().__init__(
-            describe(name, int(self._quota_offsets[-1]), groups, shuffle, quotas if self._rotate else None)
-        )
+        super().__init__(name, int(self._quota_offsets[-1]), groups, shuffle, quotas if self._rotate else None)
 
     def identity(self) -> Identity:
         return "quotas", self._groups, self._quota_offsets, self._shuffle, self._rotate

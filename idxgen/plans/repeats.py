@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arithmetic import offsets_of
 from ..core.description import Description
+from ..core.past import starts_afresh
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
@@ -22,6 +23,8 @@ _UNIT_BITS = 40  # Fine enough to be fair, and coarse enough to hide the roundin
 
 
 class _RepeatFactor(FlatPlan):
+    _past = starts_afresh
+
     def __init__(self, rarest: Ints, threshold: float) -> None:
         size = len(rarest)
         self._groups = Groups(np.where(rarest < threshold * size, rarest, 0))

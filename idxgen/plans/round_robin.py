@@ -8,6 +8,7 @@ import numpy as np
 from ..arithmetic import divide_up
 from ..combinators.batch import WholeBatches
 from ..core.description import Description
+from ..core.past import starts_afresh
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
@@ -19,6 +20,8 @@ from ..kernels.words import Ints
 
 
 class _Interleaved(FlatPlan):
+    _past = starts_afresh
+
     def __init__(self, groups: Groups, chosen: Ints, rows: int, shuffle: bool) -> None:
         length = rows * len(chosen)
         description = Description("round_robin", length, groups.dataset_size, needs_seed=shuffle, needs_epoch=shuffle)

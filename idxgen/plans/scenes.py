@@ -8,6 +8,7 @@ import numpy as np
 from ..arithmetic import divide_up, offsets_of
 from ..core.description import Description
 from ..core.layout import Layout
+from ..core.past import draws_independently
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader
 from ..fingerprint import Identity
@@ -34,6 +35,8 @@ class _Tables(NamedTuple):
 
 
 class _Scenes(BatchPlan):
+    _past = draws_independently
+
     def __init__(
         self, tables: _Tables, dataset_size: int, batch_size: int, num_batches: int, refill: bool, advice: str | None
     ) -> None:

@@ -7,7 +7,7 @@ from .feed import Feed
 from .forms import Arrays, Form, Indices, Lists
 from .iterators import PassIterator
 from .passes import Pass, Piece
-from .state import Progress
+from .progress import Progress
 
 __all__ = [
     "Adapter",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..inputs.arguments import MAX_EPOCH, integer
 from .passes import Pass
-from .state import Progress
+from .progress import Progress
 
 _FREE_PEEKS = 2
 
@@ -262,5 +262,10 @@ def _resumed(loaded: Progress, chosen: int | None) -> Progress:
         raise ValueError(
             f"the loaded state is in epoch {loaded.epoch}, but set_epoch({chosen}) chose an earlier one. "
             f"Go on from set_epoch({loaded.epoch}); the state has that number as state['epoch']"
+        )
+    if chosen > loaded.epoch and loaded.reopened:
+        raise ValueError(
+            f"epoch {loaded.epoch} was over when the state was saved, but the plan has become longer, so epoch "
+            f"{chosen} would skip the rest of it. Go on from set_epoch({loaded.epoch}), or keep the plan's length"
         )
     return loaded if chosen == loaded.epoch else Progress(chosen)

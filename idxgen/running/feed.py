@@ -13,8 +13,9 @@ from .cursor import Advance, Cursor
 from .dealt_plans import note_dealing
 from .forms import Form
 from .passes import Pass
+from .progress import Progress
+from .replay import check_switch, place_in, trace_of
 from .seeking import progress_after
-from .state import Progress
 from .strides import Stride
 
 
@@ -117,8 +118,7 @@ class Feed:
         current = self.cursor.in_hand
         last = self.cursor.loaded or (None if current is None else current.progress())
         if last is not None and last.plan is not None:
-            resumes = last is self.cursor.loaded and last.plan.state_key == plan.state_key
-            stored.check_switch(last.plan, plan, last if resumes else last.completed())
+            check_switch(last.plan, plan, last, is_loaded=last is self.cursor.loaded)
         self.cursor.leave_pass()
         self._sharing_at_seek = ()
         self.plan = plan
@@ -146,7 +146,7 @@ class Feed:
     def open_pass(self, reader: object, start: Progress) -> Pass:
         plan = self.plan
         if start.plan is not None and start.plan is not plan:  # The plan was set after the state was loaded.
-            start = stored.load(plan, stored.save(start.plan, start))
+            start = place_in(plan, start, trace_of(start.plan, start))
         layout = self.layout(plan, start.position)
         if 0 < start.position < layout.total:
             plan.check_resume(start.position, layout.world_size)

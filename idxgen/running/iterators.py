@@ -10,7 +10,7 @@ from typing import Any
 from .cursor import Advance
 from .feed import Feed
 from .passes import Pass
-from .state import Progress
+from .progress import Progress
 
 
 class _Runs:

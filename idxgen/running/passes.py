@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ..core.layout import Layout
 from ..core.plan import Plan, seed_word
 from ..core.shard import Shard
-from .state import Progress
+from .progress import Progress
 
 # Whole units, indices of the next unit, and the items that make up both.
 _Count: TypeAlias = tuple[int, int, int]

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from ..inputs.arguments import MAX_EPOCH
 from .forms import Form
 from .passes import Pass
-from .state import Progress
+from .progress import Progress
 
 
 def progress_after(count: int, start: Progress, open_pass: Callable[[Progress], Pass], form: Form) -> Progress:

@@ -1,54 +1,32 @@
-"""A point of a run, and its saved form. That is a stored format: later releases must read every version.
+"""The saved form of a point of a run. That is a stored format: later releases must read every version.
 
-Format 2 has the keys of format 1, because `torch.distributed.checkpoint` loads only into a dict with the saved keys.
+All formats have the same keys, because `torch.distributed.checkpoint` loads only into a dict with the saved keys.
 """
 
 import json
 import zlib
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from ..core.plan import Change, Plan, seed_word
-from ..fingerprint import digest_of
+from ..core.past import Change
+from ..core.plan import Plan
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer
+from .progress import Progress
+from .replay import Trace, place_in, trace_of, weights_at
 
-FORMAT = 2
+FORMAT = 3
 _FIELDS = ("format", "plan", "seed", "epoch", "position", "step_size", "partial")
+# The words that can follow the plan's key.
+_LENGTH = "length="
+_GIVEN = "given"
 _MIXING = "mixing="
 _CHANGE = "change="
+_MARK = "mark="
 _DRAWN = "drawn"
 
 
-class Progress(NamedTuple):
-    """How far all ranks together have come.
-
-    Attributes:
-        step_size: the positions of one step of all ranks.
-        partial: indices received from the next batch, where batches are flattened.
-        complete: whether the epoch is over.
-        plan: what the position counts in. None stands for whichever plan and seed the next pass takes.
-        drawn: whether the seed was drawn for this pass alone, which then reads epoch 0 of that seed.
-    """
-
-    epoch: int
-    position: int = 0
-    step_size: int = 0
-    partial: int = 0
-    complete: bool = False
-    plan: Plan | None = None
-    seed: int | None = None
-    drawn: bool = False
-
-    def completed(self) -> "Progress":
-        total = self.plan.total_positions if self.plan is not None else 0
-        return self._replace(position=total, partial=0, complete=True)
-
-
 def save(plan: Plan, progress: Progress) -> dict[str, Any]:
-    words = [plan.state_key]
-    if mixing := _mixing_at(plan, progress):
-        words.append(mixing)
-    words += (_CHANGE + ":".join(map(str, change)) for change in sorted(plan.scanned_changes))
+    words = list(_words_of(trace_of(plan, progress)))
     if progress.drawn:
         words.append(_DRAWN)
     seed = progress.seed if plan.needs_seed else None
@@ -58,62 +36,40 @@ def save(plan: Plan, progress: Progress) -> dict[str, Any]:
 
 
 def load(plan: Plan, state: Any) -> Progress:
-    """The point of `plan` at which a state goes on. The caller checks the seed."""
-    progress = _read(state)._replace(plan=plan)
-    key, *tags = state["plan"].split(" ")
-    same_plan = key == plan.state_key
-    if not (same_plan or progress.complete):
-        raise ValueError(
-            f"the state is from another plan or other data: its fingerprint is {key}, and that of {plan!r} is "
-            f"{plan.state_key}. Build the plan as it was, or use a state that was saved after an epoch's last batch"
-        )
-    if progress.complete or progress.position == plan.total_positions:
-        progress = progress.completed()
-    if progress.position > plan.total_positions:
-        raise ValueError(f"the state is damaged: position {progress.position} is out of range")
-    saved = next((tag for tag in tags if tag.startswith(_MIXING)), "")
-    if state["format"] == 1:  # It names no weights, but no plan of its time changed them.
-        saved = _mixing_at(plan, progress if key == plan.fingerprint else Progress(0))
-    if same_plan:
-        _check_changes(plan, progress, _read_changes(tags))
-    _check_mixing(plan, progress, saved, same_plan)
-    return progress._replace(drawn=_DRAWN in tags)
+    """Return the point of `plan` at which a state goes on. The caller checks the seed."""
+    progress = _read(state)
+    words = state["plan"].split(" ")
+    saved = _read_trace(words)
+    if state["format"] == 1 and saved.key == plan.state_key:  # It names no weights, and no plan then had changes.
+        point = (progress.epoch, progress.position) if saved.key == plan.fingerprint else (0, 0)
+        saved = saved._replace(weights=weights_at(plan, *point))
+    return place_in(plan, progress._replace(drawn=_DRAWN in words), saved)
 
 
-def check_switch(old: Plan, new: Plan, progress: Progress) -> None:
-    """Refuse to go on in another plan from here, if the sources of a mixture would replay."""
-    if old.state_key == new.state_key:
-        _check_changes(new, progress, old.scanned_changes)
-    if saved := _mixing_at(old, progress):
-        there = progress._replace(plan=new).completed() if progress.complete else progress
-        _check_mixing(new, there, saved, same_plan=False)
+def _words_of(trace: Trace) -> Iterator[str]:
+    yield trace.key
+    yield f"{_LENGTH}{trace.length}"
+    if trace.length_was_given:
+        yield _GIVEN
+    if trace.weights:
+        yield _MIXING + trace.weights
+    yield from (_CHANGE + ":".join(map(str, change)) for change in sorted(trace.changes))
+    yield from (f"{_MARK}{name}:{value}" for name, value in trace.marks.items())
 
 
-def _read_changes(tags: list[str]) -> frozenset[Change]:
-    fields = (tag.removeprefix(_CHANGE).split(":") for tag in tags if tag.startswith(_CHANGE))
-    return frozenset(Change(source, int(position), weights) for source, position, weights in fields)
+def _read_trace(words: list[str]) -> Trace:
+    def after(prefix: str) -> Iterator[str]:
+        return (word.removeprefix(prefix) for word in words if word.startswith(prefix))
 
-
-def _check_changes(plan: Plan, progress: Progress, saved: frozenset[Change]) -> None:
-    if differing := saved ^ plan.scanned_changes:
-        begun = min(progress.position + (progress.step_size if progress.partial else 0), plan.total_positions)
-        seed = None if progress.seed is None and plan.needs_seed else seed_word(progress.seed)
-        plan.check_changes(differing, seed, progress.epoch * plan.total_positions + begun)
-
-
-def _check_mixing(plan: Plan, progress: Progress, saved: str, same_plan: bool) -> None:
-    wanted = _mixing_at(plan, progress)
-    if saved != wanted and (same_plan or (saved and wanted)):
-        raise ValueError(
-            f"{plan!r} mixes its sources otherwise than the run has so far, so they would replay or skip data. Keep "
-            "the first weights and length, and give the new weights as mix(..., changes={position: weights}) with "
-            "a position that the run has not reached, counted over all epochs"
-        )
-
-
-def _mixing_at(plan: Plan, progress: Progress) -> str:
-    mixing = plan.mixing(progress.epoch * plan.total_positions + progress.position)
-    return _MIXING + digest_of(mixing) if mixing else ""
+    changes = (change.split(":") for change in after(_CHANGE))
+    return Trace(
+        key=words[0],
+        length=next(map(int, after(_LENGTH)), None),
+        length_was_given=_GIVEN in words,
+        weights=next(after(_MIXING), ""),
+        changes=frozenset(Change(source, int(position), weights) for source, position, weights in changes),
+        marks=dict(mark.split(":") for mark in after(_MARK)),
+    )
 
 
 def _checksum(values: list[Any]) -> int:

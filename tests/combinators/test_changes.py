@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import idxgen as ig
+from idxgen.core.plan import past_of
 
 WEIGHTS = st.lists(st.integers(0, 9), min_size=3, max_size=3).filter(any)
 CHANGES = st.dictionaries(st.integers(0, 500), WEIGHTS, min_size=1, max_size=5)
@@ -94,14 +95,18 @@ WRAPPERS = {
 }
 
 
+def weights(plan, drawn):
+    return past_of(plan, drawn).weights
+
+
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 @given(st.integers(1, 60), LENGTHS, seeds)
 def test_plans_count_as_mixed_alike_only_while_their_streams_agree(wrap, change, length, seed):
     plain = wrap(ig.mix(THREE, [1, 1, 0], num_samples=length))
     changed = wrap(ig.mix(THREE, [1, 1, 0], num_samples=length, changes={change: [0, 1, 5]}))
     assert plain.state_key == changed.state_key and plain.fingerprint != changed.fingerprint
-    assert plain.mixing(0) == changed.mixing(0)
-    drawn = next(at for at in range(4 * plain.total_positions) if plain.mixing(at + 1) != changed.mixing(at + 1))
+    assert weights(plain, 0) == weights(changed, 0)
+    drawn = next(at for at in range(4 * plain.total_positions) if weights(plain, at + 1) != weights(changed, at + 1))
     read = unit_stream if plain.total_positions == len(plain) else stream
     assert list(read(plain, 4, seed)[:drawn]) == list(read(changed, 4, seed)[:drawn])
 

@@ -13,6 +13,7 @@ import pytest
 from catalogue import joined, noise, plans
 
 import idxgen as ig
+from idxgen.running.state import FORMAT
 from idxgen_adapters.plain import Sampler
 
 PINS = Path(__file__).with_name("streams.json")
@@ -65,7 +66,10 @@ def test_the_stream_is_as_released_and_its_pinned_state_goes_on(case):
     sampler = Sampler(plan, seed=7, rank=1, world_size=2)
     sampler.load_state_dict(pinned["state"])
     assert sampler.state_dict() == observed["state"]
-    assert pinned["state"]["format"] == 1 or pinned["state"] == observed["state"]
+    assert pinned["state"]["format"] != FORMAT or pinned["state"] == observed["state"]
+    assert pinned["state"]["format"] == 1 or set(pinned["state"]["plan"].split()) <= set(
+        observed["state"]["plan"].split()
+    )
     assert joined(islice(sampler, 1))[:4] == pinned["then"]
 
 

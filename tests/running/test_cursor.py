@@ -153,7 +153,7 @@ def test_a_foreign_or_damaged_state_changes_nothing():
     for state, message in [
         (state_after(5, plan=ig.shuffled(23)), "another plan"),
         (other_seed, "seed=1"),
-        ({**good, "format": 3}, "upgrade"),
+        ({**good, "format": 4}, "upgrade"),
         (None, "damaged"),
         *(({**good, key: value}, "damaged") for key in good for value in (-1, "7", None, 1.5, object())),
         *(({name: good[name] for name in good if name != key}, "damaged") for key in good),

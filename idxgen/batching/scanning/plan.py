@@ -3,13 +3,14 @@
 import math
 from bisect import bisect_left
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ...arithmetic import divide_up
 from ...combinators.reach import unshuffled_supplies
 from ...core.description import Description, chunk_for
-from ...core.plan import BatchPlan, Change, FlatPlan
+from ...core.past import Change, Past, ReadAhead
+from ...core.plan import BatchPlan, FlatPlan, past_of
 from ...core.shard import BatchReader
 from ...fingerprint import Identity, digest_of
 from ...inputs.arguments import integer
@@ -66,7 +67,7 @@ class _Scanned(BatchRule):
         batcher, source, _, length, _, shuffle = self._recipe
         return *batcher.settings, source, *batcher.column(self._first_rows), length, shuffle
 
-    def changes(self) -> Identity:
+    def _later_identity(self) -> Identity:
         batcher = self._recipe.batcher
         return batcher.column(batcher.rows) if self._first_rows < batcher.rows else ()
 
@@ -81,27 +82,30 @@ class _Scanned(BatchRule):
         rows = self._first_rows
         newcomers: Identity = ()
         for start in change_positions(source):
-            if (reached := source.rows_reached(start + 1)) > rows:
+            if (reached := past_of(source, start + 1).rows) > rows:
                 rows = reached
                 newcomers = (digest_of(batcher.column(rows)),)
             phases.append(_Phase(start, newcomers))
         return phases
 
-    def _mixing_of(self, draws: int) -> Identity:
+    def _source_past(self, draws: int) -> Past:
+        past = past_of(self._recipe.source, draws)
         begun = bisect_left(self._phases, draws, key=lambda phase: phase.start)
-        return *self._recipe.source.mixing(draws), *(self._phases[begun - 1].newcomers if begun else ())
+        return past._replace(weights=(*past.weights, *(self._phases[begun - 1].newcomers if begun else ())))
 
-    def mixing(self, drawn: int) -> Identity:
-        """Up to the start of the current epoch. Only a scan tells how far that has been read: see `check_changes`."""
+    def _past(self, drawn: int) -> Past:
+        """The source's past goes up to the start of the current epoch. Only a scan tells how far that has been read."""
         epochs, batches = divmod(drawn, len(self))
-        return self._mixing_of(epochs * len(self._recipe.source) + (batches > 0))
+        past = self._source_past(epochs * len(self._recipe.source) + (batches > 0))
+        read_ahead = ReadAhead(self._source_changes, partial(self._check_changes, drawn))
+        return past._replace(rows=self.index_bound, read_ahead=(read_ahead,))
 
     @cached_property
-    def scanned_changes(self) -> frozenset[Change]:
-        """A schedule's switches are in the identity, and only `mixing` tells them from changes at an epoch's start."""
+    def _source_changes(self) -> frozenset[Change]:
+        """The identity has a schedule's switches. Only the weights tell them from changes at an epoch's start."""
         source = self._recipe.source
         return frozenset(
-            Change(source.digest[:_DIGITS], start, digest_of(self._mixing_of(start + 1))[:_DIGITS])
+            Change(source.digest[:_DIGITS], start, digest_of(self._source_past(start + 1).weights)[:_DIGITS])
             for start, _ in self._phases
             if start % len(source) or not source.switches
         )
@@ -119,7 +123,7 @@ class _Scanned(BatchRule):
             read = Scan(self._recipe, seed, epochs).draws_read(batches - 1)
         return epochs * len(source) + min(read, len(source))
 
-    def check_changes(self, changes: frozenset[Change], seed: int | None, drawn: int) -> None:
+    def _check_changes(self, drawn: int, changes: frozenset[Change], seed: int | None) -> None:
         name = self._recipe.source.digest[:_DIGITS]
         first = min((change.position for change in changes if change.source == name), default=None)
         if first is None or first >= self._draws_read(None, drawn):  # Spares the scan.
@@ -160,7 +164,7 @@ def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool)
         first_rows = batcher.rows
     else:
         length = integer(num_batches, "num_batches", 1)
-        first_rows = source.rows_reached(1)
+        first_rows = past_of(source, 1).rows
         _check_cut(batcher, source, window, length)
     may_cut = num_batches is not None or batcher.drop_last
     return _Scanned(Recipe(batcher, source, window, length, may_cut, shuffle), draws_per_batch, first_rows)

@@ -3,16 +3,23 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...combinators.reach import find_cut_source
-from ...core.plan import FlatPlan, Plan
+from ...core.plan import FlatPlan, Plan, changes_of, past_of
 from ...core.shard import FlatReader
-from ...fingerprint import digest_of
+from ...fingerprint import Identity
 from ...inputs.arguments import MAX_EPOCH, MAX_LENGTH
 from ...kernels.words import Ints
+
+
+class _Law(NamedTuple):
+    """It names the stage, since two stages can have the same weights, and a search needs values that never recur."""
+
+    stage: int
+    weights: Identity
 
 
 def check_source(source: Any, num_batches: Any, rows: int, column: str) -> FlatPlan | None:
@@ -48,28 +55,27 @@ def unshuffled_cut(source: FlatPlan, share: Fraction) -> Plan | None:
 
 def change_positions(source: FlatPlan, epochs: range = range(MAX_EPOCH + 1)) -> Iterator[int]:
     """Where mixtures in the source take new weights after the start of `epochs`, counted over all epochs."""
-    if not source.changes_digest:
+    if not changes_of(source):
         return
     end = min(len(source) * epochs.stop, MAX_LENGTH)
     switches = sorted(len(source) * epoch for epoch in _switch_epochs(source))
 
-    def law_of(drawn: int) -> tuple[int, str]:
-        """With the stage, since two stages can have the same `mixing`, and a search needs values that never recur."""
-        return bisect_left(switches, drawn), digest_of(source.mixing(drawn))
+    def law_of(drawn: int) -> _Law:
+        return _Law(bisect_left(switches, drawn), past_of(source, drawn).weights)
 
-    last = law_of(end)
-    drawn = min(len(source) * epochs.start + 1, end)
-    while (current := law_of(drawn)) != last:
-        changed = end
-        while changed - drawn > 1:
-            middle = (drawn + changed) // 2
-            if law_of(middle) == current:
-                drawn = middle
-            else:
-                changed = middle
-        if law_of(changed)[1] != current[1]:
-            yield drawn
-        drawn = changed
+    def search(first: int, first_law: _Law, last: int, last_law: _Law) -> Iterator[int]:
+        if first_law == last_law:
+            return
+        if last - first > 1:
+            middle = (first + last) // 2
+            middle_law = law_of(middle)
+            yield from search(first, first_law, middle, middle_law)
+            yield from search(middle, middle_law, last, last_law)
+        elif first_law.weights != last_law.weights:
+            yield first
+
+    start = min(len(source) * epochs.start + 1, end)
+    yield from search(start, law_of(start), end, law_of(end))
 
 
 def _switch_epochs(plan: Plan) -> set[int]:

@@ -8,6 +8,7 @@ import idxgen
 from idxgen.arithmetic import divide_up
 from idxgen.core.description import CHUNK
 from idxgen.core.layout import Layout, Tail
+from idxgen.core.past import starts_afresh
 from idxgen.core.shard import Batches, BatchReader, Shard, equal_batches, spans
 from idxgen.fingerprint import Identity
 from idxgen.inputs.arguments import integer
@@ -16,6 +17,8 @@ from idxgen.kernels.words import Ints
 
 class Blocks(idxgen.BatchPlan):
     """One identity's block as each unit. Like a flat plan, it takes a batch size."""
+
+    _past = starts_afresh
 
     def __init__(self, blocks: idxgen.BatchPlan) -> None:
         super().__init__(blocks.description)
@@ -40,6 +43,8 @@ class Blocks(idxgen.BatchPlan):
 
 class _JoinedBlocks(idxgen.BatchPlan):
     """Ranks take blocks in turn, and each joins `run` of its own. Positions still count blocks."""
+
+    _past = starts_afresh
 
     def __init__(self, blocks: idxgen.BatchPlan, run: int) -> None:
         self._k = blocks.description.batch_size
