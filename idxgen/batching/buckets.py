@@ -1,7 +1,7 @@
 """Batches of items of similar length."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -111,6 +111,9 @@ class _Bucketer(LengthBatcher):
         ready = len(draws) - len(draws) % self.most if self._limits.by_size_alone and not flush else len(draws)
         return super().form(draws[:ready], key, flush)[0] if ready else NO_BATCHES, draws[ready:]
 
+    def shares(self, lengths: Floats) -> list[Floats]:
+        return [self.share_among_equals(lengths, self._limits.budget)]
+
     def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:
         entries = np.empty(copies.sum(), np.int64)
         offsets = cut_window(lengths, copies, self.most, self._limits.budget, self._limits.multiple_of, entries)
@@ -133,11 +136,12 @@ def bucketed(
     batch_size: int | None = None,
     max_tokens: Any = None,
     source: FlatPlan | None = None,
-    num_batches: int | None = None,
+    num_batches: int | Literal["all"] | None = None,
     ranks: int = 1,
     multiple_of: int = 1,
     drop_last: bool = False,
     shuffle: bool = True,
+    check: bool = True,
 ) -> BatchPlan:
     """Every item once, in batches of similar length. Lengths are token counts, or durations.
 
@@ -147,7 +151,8 @@ def bucketed(
 
     With `ranks`, that many consecutive batches cost about the same. `multiple_of` rounds batch sizes down
     wherever that many items fit and are left. `drop_last` gives only full batches, and needs `batch_size` alone.
-    With `source`, a flat plan over the same rows, the batches hold its draws, and `num_batches` can set the length.
+    With `source`, a flat plan over the same rows, the batches hold its draws, and `num_batches` can set the length:
+    a count, or "all". With `check`, a length that would repeat or lose much of the data is refused.
 
     >>> plan = bucketed([8, 1, 8, 1, 8, 1], max_tokens=8, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
@@ -165,7 +170,8 @@ def bucketed(
         )
     cost = Cost(budget=budget if size is None else np.inf, ranks=read_ranks(ranks))
     shuffle = flag(shuffle, "shuffle")
+    check = flag(check, "check")
     source = check_source(source, num_batches, len(column), "lengths")
     if source is None:
         return _Bucketed(column, limits, cost, shuffle)
-    return scanned(_Bucketer(column, limits, cost, len(source)), source, num_batches, shuffle)
+    return scanned(_Bucketer(column, limits, cost, len(source)), source, num_batches, shuffle, check)

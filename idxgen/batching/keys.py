@@ -1,8 +1,9 @@
 """Batches whose rows share a key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from functools import cached_property, reduce
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,10 +17,10 @@ from ..inputs.groups import Groups, as_groups
 from ..kernels.copies import count_copies, deal_copies
 from ..kernels.lookup import gather
 from ..kernels.ragged import spell_out
-from ..kernels.words import Floats, Ints
+from ..kernels.words import Bools, Floats, Ints, Matrix
 from .fixed import Slots
 from .order import BatchOrder
-from .scanning.batcher import Batcher, Ragged
+from .scanning.batcher import Batcher, Ragged, as_costs
 from .scanning.plan import scanned
 from .scanning.sources import check_source
 
@@ -92,6 +93,16 @@ def _spans(offsets: Ints, sizes: Ints, keep_short: bool) -> tuple[Ints, Ints, In
     return starts, np.minimum(starts + sizes[keys], offsets[keys + 1]), key_offsets
 
 
+def _refuse_starved(starved: Bools, keys: Column, rows: Ints, sizes: Ints) -> None:
+    if starved.any():
+        first = int(starved.argmax())
+        raise ValueError(
+            f"with drop_last=True, {rows[starved].sum()} rows would never come, because their keys fill no batch: key "
+            f"{keys[first : first + 1].tolist()[0]!r:.80} has {rows[first]} rows and a batch_size of {sizes[first]}. "
+            "Leave drop_last out, or pass pad_last=True in its place. To go without those rows, pass check=False"
+        )
+
+
 def _group_every_row(groups: Groups, sizes: Ints, drop_last: bool, shuffle: bool) -> BatchPlan:
     offsets, members = groups.tables()
     starts, ends, _ = _spans(offsets, sizes, keep_short=not drop_last)
@@ -104,7 +115,10 @@ def _group_every_row(groups: Groups, sizes: Ints, drop_last: bool, shuffle: bool
 class _Grouper(Batcher):
     """A full batch comes at its last draw. A short one comes at its first, or rare keys would always end the epoch."""
 
-    def __init__(self, groups: Groups, sizes: Ints, drop_last: bool, draws: int) -> None:
+    def __init__(self, groups: Groups, distinct: Column, sizes: Ints, drop_last: bool, draws: int) -> None:
+        self._distinct = distinct
+        self._key_rows = groups.sizes
+        self._ignores_rows = groups.labelled_size < groups.dataset_size
         self._keys = groups.class_numbers().astype(np.min_scalar_type(-groups.class_count))  # Fewer cache misses.
         self._sizes = sizes if drop_last else np.minimum(sizes, draws)
         self.settings = "grouped", drop_last
@@ -114,6 +128,8 @@ class _Grouper(Batcher):
         self.most_waiting = sum(self._sizes.tolist())
         self.all_full = drop_last and bool((sizes == self.most).all())
         self.short_batches = None if drop_last else _ADVICE
+        self.least_trial_window = len(sizes)
+        self.lasting_costs = 1  # A key has one short batch, however often its rows come.
 
     def column(self, rows: int) -> Identity:
         present = Groups(self._keys[:rows], ignore=-1)
@@ -127,6 +143,28 @@ class _Grouper(Batcher):
                 "from the same Groups, or pass the plain column as keys"
             )
         return keys
+
+    def usable(self, draws: Ints) -> Ints:
+        """Construction refuses the ignored rows that it sees. One that is drawn too seldom for that is left out."""
+        return draws[self._keys.take(draws) >= 0] if self._ignores_rows else draws
+
+    @cached_property
+    def _costs(self) -> Column:
+        """Among its like, a row also pays for its key's short batch. The last entry is for ignored rows."""
+        at_best = 1 / self._sizes
+        with_short = at_best if self.drop_last else np.ceil(self._key_rows / self._sizes) / self._key_rows
+        return as_costs(np.append(at_best, 0), np.append(with_short, 0))
+
+    def costs(self, draws: Ints) -> Matrix:
+        return self._costs.take(self._keys.take(draws), axis=1).astype(np.int64)
+
+    def check_loads(self, loads: Iterator[Floats]) -> None:
+        """A source may draw a small key often enough to fill a batch."""
+        is_small = self._key_rows < self._sizes
+        if self.drop_last and is_small.any():
+            most_draws = reduce(np.maximum, loads, np.zeros(len(is_small)))
+            starved = is_small & (most_draws > 0) & (most_draws < self._sizes)
+            _refuse_starved(starved, self._distinct, self._key_rows, self._sizes)
 
     def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
         by_key = Groups(self._keys_of(draws), ignore=())
@@ -164,15 +202,18 @@ def grouped(
     *,
     batch_size: int | Mapping[Any, int],
     source: FlatPlan | None = None,
-    num_batches: int | None = None,
+    num_batches: int | Literal["all"] | None = None,
     drop_last: bool = False,
     shuffle: bool = True,
+    check: bool = True,
 ) -> BatchPlan:
     """Every row once, in batches of one key: an aspect ratio, an image size, a task or a dataset.
 
     `batch_size` is a count, or a mapping from key to count. A key has at most one short batch, which `drop_last`
     leaves out. Keys take turns at random, in proportion. Unshuffled, they ascend. With `source`, a flat plan over
-    the same rows, the batches hold its draws and come as they fill, and `num_batches` can set the length.
+    the same rows, the batches hold its draws and come as they fill, and `num_batches` can set the length: a count,
+    or "all". With `check`, a length that would repeat or lose much of the data is refused, and so is `drop_last`
+    where a key never fills a batch.
 
     >>> plan = grouped(["b", "a", "b", "a", "a"], batch_size={"a": 2, "b": 4}, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
@@ -182,7 +223,10 @@ def grouped(
     sizes = _batch_sizes(batch_size, distinct)
     drop_last = flag(drop_last, "drop_last")
     shuffle = flag(shuffle, "shuffle")
+    check = flag(check, "check")
     source = check_source(source, num_batches, groups.dataset_size, "keys")
     if source is None:
+        if drop_last and check:
+            _refuse_starved(groups.sizes < sizes, distinct, groups.sizes, sizes)
         return _group_every_row(groups, sizes, drop_last, shuffle)
-    return scanned(_Grouper(groups, sizes, drop_last, len(source)), source, num_batches, shuffle)
+    return scanned(_Grouper(groups, distinct, sizes, drop_last, len(source)), source, num_batches, shuffle, check)

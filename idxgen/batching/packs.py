@@ -1,6 +1,6 @@
 """Packs for padding-free training."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -35,6 +35,9 @@ class _Packer(LengthBatcher):
         packing = pack(lengths.astype(np.int64), offsets_of(copies), self._capacity, self.most, apart=True)
         return spread(packing, self._capacity, self.most, packing.packs, apart=True) if self._spreads else packing
 
+    def shares(self, lengths: Floats) -> list[Floats]:
+        return [np.maximum(lengths / self._capacity, 1 / self.most), self.share_among_equals(lengths, self._capacity)]
+
     def count(self, lengths: Floats, copies: Ints) -> int:
         return self._pack(lengths, copies).packs
 
@@ -66,15 +69,17 @@ def packed(
     capacity: Any,
     max_items: int | None = None,
     source: FlatPlan | None = None,
-    num_batches: int | None = None,
+    num_batches: int | Literal["all"] | None = None,
     ranks: int = 1,
     shuffle: bool = True,
+    check: bool = True,
 ) -> BatchPlan:
     """Every row once, in packs whose whole lengths sum to at most `capacity`, as full as best-fit decreasing.
 
     A pack holds at most `max_items` rows. Each epoch, rows trade places with others of about their length, and
     the packs are shuffled. With `ranks`, that many consecutive packs have about the same sum of squared lengths.
-    With `source`, a flat plan over the same rows, the packs hold its draws, and `num_batches` can set the length.
+    With `source`, a flat plan over the same rows, the packs hold its draws, and `num_batches` can set the length:
+    a count, or "all". With `check`, a length that would repeat or lose much of the data is refused.
 
     >>> plan = packed([7, 3, 6, 4], capacity=10, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
@@ -89,7 +94,8 @@ def packed(
     most = MAX_LENGTH if max_items is None else integer(max_items, "max_items", 1)
     cost = Cost(padded=False, budget=whole_capacity, ranks=read_ranks(ranks))
     shuffle = flag(shuffle, "shuffle")
+    check = flag(check, "check")
     source = check_source(source, num_batches, len(column), "lengths")
     if source is None:
         return _pack_every_row(column, whole_capacity, most, cost, shuffle)
-    return scanned(_Packer(column, whole_capacity, most, cost, len(source)), source, num_batches, shuffle)
+    return scanned(_Packer(column, whole_capacity, most, cost, len(source)), source, num_batches, shuffle, check)

@@ -11,6 +11,7 @@ from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.past import Past, Twin
 from ..core.plan import FlatPlan, Plan, past_of, twin_of
+from ..core.strands import Strand
 from ..kernels.words import Ints
 
 
@@ -46,6 +47,9 @@ class MappedIndices(Plan):
         if inner is None or (mapped := self._around(inner.plan)) is None:
             return None
         return inner._replace(plan=mapped)
+
+    def _strands(self, start: int, draws: Fraction) -> Iterator[Strand]:
+        yield Strand(self._inner, start, draws, to_rows=(self._to_rows,))
 
     def supplies(self) -> Iterator[Supply]:
         yield Supply(self._inner, Fraction(len(self)), self._to_row)

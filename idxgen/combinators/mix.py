@@ -15,6 +15,7 @@ from ..core.layout import Layout
 from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
 from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan, past_of
 from ..core.shard import Batches, BatchReader, FlatReader
+from ..core.strands import Shift, Strand
 from ..core.stream import batch_sizes, join_batches, take_batches
 from ..fingerprint import Identity, digest_of
 from ..inputs.arguments import MAX_WORLD_SIZE, epoch_length, flag, integer
@@ -147,6 +148,11 @@ class _Mix(Plan):
 
 
 class _FlatMix(_Mix, FlatPlan):
+    def _strands(self, start: int, draws: Fraction) -> Iterator[Strand]:
+        counts = self._mixture.most_counts(start)
+        for number, amount in self._mixture.expected_counts(start, draws).items():
+            yield Strand(self._plans[number], counts[number], amount, to_rows=(Shift(int(self._bases[number])),))
+
     def open(self, seed: int, epoch: int) -> FlatReader:
         route, stream = self._open_sources(seed, epoch)
 

@@ -4,9 +4,12 @@ Positions count over all epochs. Each change of weights begins a phase, and each
 """
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +22,7 @@ from ..kernels.words import Ints, Matrix
 
 _RUNS = purpose("mixing")
 _CHANGE = purpose("mix change")
+_KEPT_SEEDS = 4  # A batch rule tries each phase under the same few seeds.
 _TILE = 2048  # Positions at a time, whose working arrays stay in the cache.
 
 
@@ -129,7 +133,7 @@ class Mixture:
         self._source_count = len(shares)
         self.phases = [Phase(start, amounts, self._length) for start, amounts in [(0, shares), *changes.items()]]
         self._starts = np.array([phase.start for phase in self.phases], np.int64)
-        self._latest: tuple[int, Matrix] | None = None
+        self._by_seed: dict[int, Matrix] = {}
         self.first_phases = np.full(len(shares), len(self.phases) + 1, np.int64)
         for number in reversed(range(len(self.phases))):
             self.first_phases[self.phases[number].numbers] = number
@@ -160,6 +164,17 @@ class Mixture:
         phase = self.phases[number]
         return phase.counts(self._most_at_starts[number], phase.run_around(drawn)[1])
 
+    def expected_counts(self, start: int, positions: Fraction) -> dict[int, Fraction]:
+        """Return how many of so many positions from `start` on fall to each source that has a share in them."""
+        end = start + positions
+        phases = self.phases[self.last_phase(start + 1) : self.last_phase(ceil(end)) + 1]
+        borders: list[Fraction | int] = [start, *(phase.start for phase in phases[1:]), end]
+        counts: dict[int, Fraction] = defaultdict(Fraction)
+        for phase, (first, last) in zip(phases, pairwise(borders), strict=True):
+            for number, share, total in phase.rates():
+                counts[number] += (last - first) * Fraction(share, total)
+        return counts
+
     @cached_property
     def _most_at_starts(self) -> Matrix:
         counts = np.zeros((len(self.phases), self._source_count), np.int64)
@@ -169,19 +184,19 @@ class Mixture:
 
     def _counts_at_starts(self, seed: int) -> Matrix:
         """Each source's count at each phase's start. A change cuts a shuffled run, so it depends on the seed."""
-        latest = self._latest
-        if latest is not None and latest[0] == seed:
-            return latest[1]
+        if (known := self._by_seed.get(seed)) is not None:
+            return known
         counts = np.zeros((len(self.phases), self._source_count), np.int64)
         for number, (phase, following) in enumerate(pairwise(self.phases)):
             run_start, _ = phase.run_around(following.start)
-            epoch, first = divmod(run_start, self._length)
-            cut_run = first + np.arange(following.start - run_start, dtype=np.int64)
-            sources = np.empty_like(cut_run)
-            phase.open(seed, epoch)(cut_run, sources)
             counts[number + 1] = phase.counts(counts[number], run_start)
-            counts[number + 1] += np.bincount(sources, minlength=self._source_count)
-        self._latest = seed, counts
+            if run_start < following.start:
+                epoch, first = divmod(run_start, self._length)
+                cut_run = first + np.arange(following.start - run_start, dtype=np.int64)
+                sources = np.empty_like(cut_run)
+                phase.open(seed, epoch)(cut_run, sources)
+                counts[number + 1] += np.bincount(sources, minlength=self._source_count)
+        self._by_seed = dict([*self._by_seed.items(), (seed, counts)][-_KEPT_SEEDS:])  # Other threads may read it.
         return counts
 
     def _phases_of(self, epoch_start: int, first_phase: int, values: Ints) -> Iterator[tuple[int, slice]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate, islice
 from math import ceil, floor
 from typing import Any
@@ -93,7 +94,13 @@ def with_batches_of(description: Description, plans: Sequence[Plan], reads: int 
     batch_size = max(part.batch_size for part in parts)
     units = min(max(part.chunk // max(part.batch_size, 1), 1) for part in parts)
     short_batches = next((part.short_batches for part in parts if part.short_batches), None)
-    return description._replace(batch_size=batch_size, chunk=reads * units * batch_size, short_batches=short_batches)
+    chunk = reads * units * batch_size
+    top_up = partial(_largest_top_up, plans)
+    return description._replace(batch_size=batch_size, chunk=chunk, short_batches=short_batches, top_up=top_up)
+
+
+def _largest_top_up(plans: Sequence[Plan]) -> float:
+    return max(plan.description.top_up() for plan in plans)
 
 
 def chunk_for_sources(sources: int) -> int:

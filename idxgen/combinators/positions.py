@@ -13,7 +13,7 @@ class MappedPositions(FlatPlan):
     """Each epoch reads the same epoch of the inner plan. A subclass writes `identity`, `_move` and `_reach`."""
 
     def __init__(self, inner: FlatPlan, description: Description) -> None:
-        super().__init__(description._replace(parts=(inner,)))
+        super().__init__(description._replace(parts=(inner,), favours_no_row=False, is_well_mixed=False))
         self._inner = inner
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """Each index of a flat plan several times in a row."""
 
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -7,6 +8,7 @@ from ..arithmetic import divide_up
 from ..core.description import Description
 from ..core.past import Twin
 from ..core.plan import FlatPlan, twin_of
+from ..core.strands import Strand
 from ..fingerprint import Identity
 from ..inputs.arguments import epoch_length, flag, integer
 from ..kernels.words import Ints
@@ -31,6 +33,10 @@ class Repeated(MappedPositions):
 
     def _reach(self, count: int) -> int:
         return divide_up(count, self.k)
+
+    def _strands(self, start: int, draws: Fraction) -> Iterator[Strand]:
+        if self.is_whole or self.needs_seed:  # Otherwise each epoch is the same start, which is no fair part.
+            yield Strand(self._inner, self._inner_drawn(start), draws / self.k, copies=self.k)
 
     def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
         if length is None:

@@ -11,6 +11,7 @@ from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.past import Past
 from ..core.plan import BatchPlan, FlatPlan, Plan, changes_of, past_of
+from ..core.strands import Strand
 from ..fingerprint import Identity
 from ..inputs.arguments import flag
 from ..kernels.keys import derive_key, purpose
@@ -60,6 +61,16 @@ class _Schedule(Plan):
             marks=in_use.marks if goes_on else tuple,
             read_ahead=read_ahead_of(stages),
         )
+
+    def _strands(self, start: int, draws: Fraction) -> Iterator[Strand]:
+        while draws:
+            epoch = start // len(self)
+            first_use = self._first_use(epoch)
+            is_last = epoch + 1 >= len(self._plans)
+            taken = draws if is_last else min(draws, Fraction((epoch + 1) * len(self) - start))
+            yield Strand(self._plans[first_use], start - first_use * len(self), taken)
+            start = (epoch + 1) * len(self)
+            draws -= taken
 
     def supplies(self) -> Iterator[Supply]:
         yield Supply(self._plans[-1], Fraction(len(self)))  # The one that goes on for ever.

@@ -29,6 +29,9 @@ class Description(NamedTuple):
         highest_index: needed only where `dataset_size` is None.
         parts: the plans that this one is made of.
         class_windows: if each epoch takes the next rows of every class, the classes' sizes and how many it takes.
+        favours_no_row: whether, in the long run, it gives every row of its dataset equally often.
+        is_well_mixed: whether any stretch of its draws is a fair sample, so that neighbours never stay together.
+        top_up: a function that estimates how many draws a batch rule repeats to fill an epoch, as a share.
     """
 
     name: str
@@ -43,6 +46,9 @@ class Description(NamedTuple):
     highest_index: int = -1
     parts: tuple["Plan", ...] = ()
     class_windows: tuple[Ints, Ints | int] | None = None
+    favours_no_row: bool = False
+    is_well_mixed: bool = False
+    top_up: Callable[[], float] = float
 
 
 def chunk_for(rows: int, batches: int, largest: int) -> int:

@@ -17,9 +17,12 @@ from .description import Description, Supply
 from .layout import Layout, Tail, check_tail
 from .past import MARK_DIGITS, Mark, Past, Twin
 from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
+from .strands import Strand
 from .stream import batch_stream, flat_stream
 
 AnyPlan = TypeVar("AnyPlan", bound="Plan")
+
+_LEAST_TOP_UP = 0.0005  # A smaller one would be shown as 0.0%.
 
 
 class Plan(Identified):
@@ -67,6 +70,10 @@ class Plan(Identified):
     def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
         """Return this plan with the length that a state names, if such a state could go on in this one."""
         return None
+
+    def _strands(self, start: int, draws: Fraction) -> Iterator[Strand]:
+        """Yield how this stretch of a flat plan draws on its parts. One that yields nothing is read as a whole."""
+        return iter(())
 
     def _later_identity(self) -> Identity:
         """Return what `identity` leaves out, so that a state which was saved before it takes effect still loads."""
@@ -116,7 +123,9 @@ class Plan(Identified):
 
     def __repr__(self) -> str:
         unit = "indices" if isinstance(self, FlatPlan) else "batches"
-        return f"<{self._description.name}: {len(self)} {unit} an epoch, dataset_size={self.dataset_size}>"
+        share = self._description.top_up()
+        top_up = f" with a top-up of about {share:.1%}" if share >= _LEAST_TOP_UP else ""
+        return f"<{self._description.name}: {len(self)} {unit} an epoch{top_up}, dataset_size={self.dataset_size}>"
 
     @property
     def dataset_size(self) -> int | None:
@@ -301,6 +310,15 @@ def past_of(plan: Plan, drawn: int) -> Past:
 
 def twin_of(plan: Plan, length: int | None, length_was_given: bool) -> Twin | None:
     return plan._twin(length, length_was_given)
+
+
+def strands_of(whole: Strand) -> Iterator[Strand]:
+    """Yield the strands that this one is made of, at any depth."""
+    parts = list(whole.plan._strands(whole.start, whole.draws))
+    if not parts:
+        yield whole
+    for part in parts:
+        yield from strands_of(part.within(whole))
 
 
 def changes_of(plan: Plan) -> str:

@@ -28,7 +28,7 @@ class _BlockShuffled(FlatPlan):
     _past = starts_afresh
 
     def __init__(self, size: int, block_size: int, window: int) -> None:
-        super().__init__(Description("block_shuffled", size, size))
+        super().__init__(Description("block_shuffled", size, size, favours_no_row=True))
         self._block_size = max(min(block_size, size), 1)
         self._window = min(window, divide_up(size, self._block_size))
 
@@ -50,7 +50,7 @@ class _UnequalBlocks(FlatPlan):
                 f"block_size must hold sizes that sum to the {size} items, got a sum of {total}. From the blocks' "
                 "offsets, pass np.diff(offsets); from each row's file, pass the length of each run of rows"
             )
-        super().__init__(Description("block_shuffled", size, size))
+        super().__init__(Description("block_shuffled", size, size, favours_no_row=True))
         self._sizes = block_sizes[block_sizes > 0]
         self._firsts = offsets_of(self._sizes)[:-1]
         self._window = max(min(window, len(self._sizes)), 1)

@@ -35,6 +35,7 @@ class ClassPlan(FlatPlan):
             groups.dataset_size,
             needs_seed=shuffle,
             needs_epoch=shuffle,
+            is_well_mixed=shuffle,
             chunk=4 * CHUNK,  # A read takes several calls.
             class_windows=None if widths is None else (groups.sizes, widths),
         )

@@ -23,7 +23,8 @@ class _Uniform(FlatPlan):
     _past = draws_independently
 
     def __init__(self, size: int, num_samples: int | None) -> None:
-        super().__init__(Description("uniform", sample_count(num_samples, size), size))
+        length = sample_count(num_samples, size)
+        super().__init__(Description("uniform", length, size, favours_no_row=True, is_well_mixed=True))
 
     def identity(self) -> Identity:
         return "uniform", self.index_bound, len(self)
@@ -36,7 +37,8 @@ class _Weighted(FlatPlan):
     _past = draws_independently
 
     def __init__(self, weights: Floats, heaviest: float, num_samples: int | None) -> None:
-        super().__init__(Description("weighted", sample_count(num_samples, len(weights)), len(weights)))
+        length = sample_count(num_samples, len(weights))
+        super().__init__(Description("weighted", length, len(weights), is_well_mixed=True))
         self._table = np.empty(len(weights), np.int64)
         build_alias_table(weights, heaviest, self._table, np.empty_like(self._table))
 

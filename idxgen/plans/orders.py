@@ -27,6 +27,8 @@ class _Laps(FlatPlan):
             needs_seed=shuffle,
             needs_epoch=shuffle or length % max(size, 1) != 0,
             default_tail=default_tail,
+            favours_no_row=True,
+            is_well_mixed=shuffle,
             chunk=4 * CHUNK,  # So little work that the call itself would show.
         )
         super().__init__(description)

@@ -37,7 +37,8 @@ class _RepeatFactor(FlatPlan):
         widths = (extras * unit + 2.0**-8).astype(np.int64) * self._groups.sizes
         self._line = _stretched_offsets(widths, unit)
         self._guide = build_guide(self._line)
-        super().__init__(Description("repeat_factor", size + int(self._line[-1]) // unit, size))
+        length = size + int(self._line[-1]) // unit
+        super().__init__(Description("repeat_factor", length, size, is_well_mixed=True))
 
     def identity(self) -> Identity:
         return "repeat_factor", self._groups, self._line, self._unit_bits

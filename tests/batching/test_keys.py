@@ -21,7 +21,7 @@ def key_of(batch, keys):
 
 @given(key_columns, size_mappings, st.booleans(), st.booleans(), seeds)
 def test_batches_of_one_key(keys, sizes, drop_last, shuffle, seed):
-    plan = ig.grouped(keys, batch_size=sizes, drop_last=drop_last, shuffle=shuffle)
+    plan = ig.grouped(keys, batch_size=sizes, drop_last=drop_last, shuffle=shuffle, check=False)
     batches = listed(plan.shard(seed=seed, epoch=0))
     assert Counter((key_of(batch, keys), len(batch)) for batch in batches) == key_batch_sizes(keys, sizes, drop_last)
     assert len(set(joined(batches))) == len(joined(batches))
@@ -62,7 +62,10 @@ def test_a_source_s_batches_come_as_they_fill():
         if len(waiting[keys[row]]) == sizes[keys[row]]:
             expected.append(waiting[keys[row]])
             waiting[keys[row]] = []
-    assert listed(ig.grouped(keys, batch_size=sizes, source=source, drop_last=True).shard(seed=3, epoch=1)) == expected
+    assert (
+        listed(ig.grouped(keys, batch_size=sizes, source=source, drop_last=True, check=False).shard(seed=3, epoch=1))
+        == expected
+    )
     batches = listed(ig.grouped(keys, batch_size=sizes, source=source).shard(seed=3, epoch=1))
     assert sorted(batches) == sorted([*expected, *filter(None, waiting.values())])
 

@@ -154,7 +154,7 @@ def test_a_small_random_source_fits_in_every_epoch(rule):
 
 def test_a_key_has_one_short_batch_also_when_topped_up():
     keys = np.arange(100) % 5
-    plan = ig.grouped(keys, batch_size=8, source=ig.uniform(100), num_batches=100)
+    plan = ig.grouped(keys, batch_size=8, source=ig.uniform(100), num_batches=100, check=False)
     shorts = Counter(keys[batch[0]] for batch in plan.shard(seed=0, epoch=0) if len(batch) < 8)
     assert max(shorts.values()) == 1
 
@@ -183,7 +183,7 @@ def test_an_epoch_that_does_not_fit_raises_and_num_batches_helps():
     source = ig.custom(lambda seed, epoch: [999 * (epoch == 500)] * 40, length=40, dataset_size=1000, name="late")
     with pytest.raises(RuntimeError, match=r"epoch 500.*4 batches.*num_batches"):
         ig.packed(SHORT_AND_LONG, capacity=1000, source=source).indices(seed=0, epoch=500)
-    plan = ig.packed(SHORT_AND_LONG, capacity=1000, source=source, num_batches=40)
+    plan = ig.packed(SHORT_AND_LONG, capacity=1000, source=source, num_batches=40, check=False)
     assert plan.indices(seed=0, epoch=500).tolist() == [999] * 40
 
 
@@ -193,7 +193,7 @@ def test_an_unshuffled_source_is_never_cut_and_the_error_names_the_count(num_bat
     lengths[77_000:78_000] = 1000
     source = ig.cycle(200_000, num_samples=1000, shuffle=False)
     with pytest.raises(RuntimeError, match=r"epoch 77.*num_batches=500\b"):
-        ig.packed(lengths, capacity=2048, source=source, num_batches=num_batches).indices(seed=0, epoch=77)
+        ig.packed(lengths, capacity=2048, source=source, num_batches=num_batches, check=False).indices(seed=0, epoch=77)
     plan = ig.packed(lengths, capacity=2048, source=source, num_batches=500)
     assert sorted(plan.indices(seed=0, epoch=77)) == list(range(77_000, 78_000))
 
@@ -207,7 +207,7 @@ def test_the_count_in_the_error_covers_the_windows_that_were_not_reached():
 @every_rule
 def test_top_ups_hold_only_rows_of_the_source_s_epoch(rule):
     source = ig.capped(np.arange(50_000) % 10, per_class=100)
-    plan = RULES[rule](CHAT[:50_000], source=source, num_batches=250)
+    plan = RULES[rule](CHAT[:50_000], source=source, num_batches=250, check=False)
     for epoch in range(5):
         assert set(plan.indices(seed=0, epoch=epoch)) == set(source.indices(seed=0, epoch=epoch))
 
@@ -236,7 +236,7 @@ def test_num_batches_cuts_fairly_or_goes_on(rule):
     few = RULES[rule](lengths, source=source, num_batches=50)
     rows = np.concatenate([few.indices(seed=0, epoch=epoch) for epoch in range(100)])
     assert len(few) == 50 and len(set(rows)) > 1990 and lengths[rows].mean() == pytest.approx(lengths.mean(), rel=0.15)
-    many = RULES[rule](lengths, source=source, num_batches=3 * len(RULES[rule](lengths)))
+    many = RULES[rule](lengths, source=source, num_batches=3 * len(RULES[rule](lengths)), check=False)
     assert extra_draws(many, source, seed=0, epoch=0) == pytest.approx(4000, rel=0.03)
 
 

@@ -49,7 +49,7 @@ def ruled_plans(draw, sources):
     small, coin = st.integers(1, 9), st.booleans()
     source = draw(st.none() | sources)
     values = draw(label_columns if source is None else column(source.dataset_size, st.integers(0, 5)))
-    options = {"shuffle": draw(coin), "source": source}
+    options = {"shuffle": draw(coin), "source": source, "check": False}
     size = draw(st.integers(1, min(9, len(values if source is None else source))))
     budget = draw(small) + 4
     return [

@@ -1,6 +1,8 @@
 """How a rule turns one window of a source's draws into batches."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +14,7 @@ from ...inputs.groups import Groups
 from ...kernels.copies import count_copies
 from ...kernels.keys import derive_key, purpose
 from ...kernels.permute import permute
-from ...kernels.words import ABSENT, Floats, Ints
+from ...kernels.words import ABSENT, Floats, Ints, Matrix
 from ..lengths import sort_lengths
 from ..order import BATCH_ORDER
 from ..rule import Cost
@@ -21,12 +23,19 @@ from ..rule import Cost
 Ragged: TypeAlias = tuple[Ints, Ints]
 NO_BATCHES: Ragged = ABSENT, np.zeros(1, np.int64)
 
+WHOLE_BATCH = 2**24  # The cost of a row that has a batch to itself.
+
 _MARK = purpose("batch rule mark")
 _MARKS = 2**31  # Sums of so many stay exact as floats.
 
 
 def count_of(batches: Ragged) -> int:
     return len(batches[1]) - 1
+
+
+def as_costs(*shares: Floats) -> Column:
+    """Return a table with a row for each kind of cost, from shares of a batch."""
+    return np.stack([np.rint(share * WHOLE_BATCH).astype(np.int32) for share in shares])
 
 
 def _shuffled_range(count: int, key: int) -> Ints:
@@ -54,6 +63,8 @@ class Batcher(ABC):
         most_waiting: the most draws that wait for a later window.
         all_full: whether every batch holds `most` draws.
         short_batches: as in a description.
+        least_trial_window: where the windows make no difference to `load`, how many draws are worth a call of it.
+        lasting_costs: how many kinds of `costs` still hold where an epoch goes round the rows, or None for all.
     """
 
     settings: Identity
@@ -64,6 +75,8 @@ class Batcher(ABC):
     most_waiting = 0
     all_full = False
     short_batches: str | None = None
+    least_trial_window = 0
+    lasting_costs: int | None = None
 
     @abstractmethod
     def column(self, rows: int) -> Identity:
@@ -79,6 +92,17 @@ class Batcher(ABC):
 
     @abstractmethod
     def batches_for(self, load: Floats) -> int: ...
+
+    @abstractmethod
+    def costs(self, draws: Ints) -> Matrix:
+        """Return the part of WHOLE_BATCH that each draw takes: at best, and in any further rows, among its like."""
+
+    def check_loads(self, loads: Iterator[Floats]) -> None:  # noqa: B027
+        """Raise if the loads of some whole epochs show that rows would never come."""
+
+    def usable(self, draws: Ints) -> Ints:
+        """Return the draws that belong in a batch."""
+        return draws
 
     def count_fitting(self, draws: Ints, batches: int) -> int:
         """How many draws to keep for an epoch's last batches. All, if those that would wait are a fair choice."""
@@ -112,6 +136,21 @@ class LengthBatcher(Batcher):
 
     def lengths_of(self, rows: Ints) -> Floats:
         return self._distinct.take(self._places.take(rows))
+
+    @abstractmethod
+    def shares(self, lengths: Floats) -> list[Floats]:
+        """Return the rows of `costs` for these lengths, as shares of a batch."""
+
+    def share_among_equals(self, lengths: Floats, budget: float) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            return 1 / np.fmin(np.floor(budget / lengths), self.most)
+
+    @cached_property
+    def _costs(self) -> Column:
+        return as_costs(*self.shares(self._distinct))
+
+    def costs(self, draws: Ints) -> Matrix:
+        return self._costs.take(self._places.take(draws), axis=1).astype(np.int64)
 
     @abstractmethod
     def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:

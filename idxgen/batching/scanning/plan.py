@@ -2,24 +2,21 @@
 
 import math
 from bisect import bisect_left
-from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ...arithmetic import divide_up
-from ...combinators.reach import unshuffled_supplies
 from ...core.description import Description, chunk_for
-from ...core.past import Change, Past, ReadAhead
+from ...core.past import Change, Past, ReadAhead, Twin
 from ...core.plan import BatchPlan, FlatPlan, past_of
 from ...core.shard import BatchReader
 from ...fingerprint import Identity, digest_of
-from ...inputs.arguments import integer
 from ...kernels.words import Ints
 from ..rule import BatchRule
 from .batcher import Batcher, count_of
-from .demand import TRIAL_SEED, batches_needed
+from .length import Length
 from .reader import Recipe, Scan
-from .sources import change_positions, read_draws, unshuffled_cut
+from .sources import TRIAL_SEED, change_positions, read_draws
 
 _WINDOW = 2**14
 _WIDEST_WINDOW = 2**22
@@ -43,7 +40,8 @@ def _draws_per_batch(batcher: Batcher, draws: Ints) -> float:
 class _Scanned(BatchRule):
     """Sources that a mixture brings in later are left out of the identity, and so are their rows of the column."""
 
-    def __init__(self, recipe: Recipe, draws_per_batch: float, first_rows: int) -> None:
+    def __init__(self, recipe: Recipe, draws_per_batch: float, chosen: Length, is_given: bool) -> None:
+        """`chosen` is the length that the user asked for. A twin has another one in its recipe."""
         batcher, source = recipe.batcher, recipe.source
         largest = min(batcher.most, len(source))
         is_ordered = source.description.default_tail == "exact" and not recipe.shuffle
@@ -58,10 +56,14 @@ class _Scanned(BatchRule):
             short_batches=batcher.short_batches,
             chunk=chunk_for(math.ceil(draws_per_batch), 1, largest),
             parts=(source,),
+            top_up=chosen.top_up,
         )
         super().__init__(description, batcher.cost, batcher.all_full)
         self._recipe = recipe
-        self._first_rows = first_rows
+        self._draws_per_batch = draws_per_batch
+        self._chosen = chosen
+        self._is_given = is_given
+        self._first_rows = past_of(source, 1).rows if is_given else batcher.rows
 
     def identity(self) -> Identity:
         batcher, source, _, length, _, shuffle = self._recipe
@@ -98,7 +100,23 @@ class _Scanned(BatchRule):
         epochs, batches = divmod(drawn, len(self))
         past = self._source_past(epochs * len(self._recipe.source) + (batches > 0))
         read_ahead = ReadAhead(self._source_changes, partial(self._check_changes, drawn))
-        return past._replace(rows=self.index_bound, read_ahead=(read_ahead,))
+        return past._replace(rows=self.index_bound, read_ahead=(read_ahead,), length_was_given=self._is_given)
+
+    def _twin(self, length: int | None, length_was_given: bool) -> Twin:
+        """A state before format 3 names no length, and only the default one can be found again."""
+        may_cut = length_was_given or self._recipe.batcher.drop_last
+        recipe = self._recipe._replace(length=self._chosen.default if length is None else length, may_cut=may_cut)
+
+        def agrees(seed: int, epoch: int, position: int) -> bool:
+            if position >= min(recipe.length, len(self)):
+                return False
+            return all(Scan(each, seed, epoch).is_before_last_window(position) for each in (recipe, self._recipe))
+
+        advice = (
+            "Only a state from before the last window of both lengths can go on. Use an earlier one, or finish the "
+            "epoch with the length that it had"
+        )
+        return Twin(_Scanned(recipe, self._draws_per_batch, self._chosen, length_was_given), agrees, advice)
 
     @cached_property
     def _source_changes(self) -> frozenset[Change]:
@@ -137,18 +155,7 @@ class _Scanned(BatchRule):
             )
 
 
-def _check_cut(batcher: Batcher, source: FlatPlan, window: int, length: int) -> None:
-    if not any(unshuffled_supplies(source)):
-        return
-    needed = batches_needed(batcher, source, window)
-    if length < needed and (cut := unshuffled_cut(source, Fraction(length, needed))):
-        raise ValueError(
-            f"num_batches={length} would cut the unshuffled {cut!r} short, and its last draws would be missed. "
-            f"Shuffle it, leave num_batches out, or pass at least {needed}"
-        )
-
-
-def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool) -> BatchPlan:
+def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool, check: bool) -> BatchPlan:
     if batcher.drop_last and batcher.most > len(source):
         raise ValueError(
             f"batch_size must be at most the source's {len(source)} draws when only full batches are kept, got "
@@ -159,12 +166,9 @@ def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool)
     ranks = batcher.cost.ranks if batcher.cost else 1
     wanted = math.ceil(draws_per_batch * max(_LEAST_BATCHES, _LEAST_GROUPS * ranks)) if batcher.cost else 0
     window = _WINDOW * max(divide_up(min(wanted, _WIDEST_WINDOW), _WINDOW), 1)
-    if num_batches is None:
-        length = integer(batches_needed(batcher, source, window), "the number of batches")
-        first_rows = batcher.rows
-    else:
-        length = integer(num_batches, "num_batches", 1)
-        first_rows = past_of(source, 1).rows
-        _check_cut(batcher, source, window, length)
-    may_cut = num_batches is not None or batcher.drop_last
-    return _Scanned(Recipe(batcher, source, window, length, may_cut, shuffle), draws_per_batch, first_rows)
+    length = Length(batcher, source, window, draws_per_batch, num_batches)
+    if check:
+        length.check()
+    may_cut = length.is_given or batcher.drop_last
+    recipe = Recipe(batcher, source, window, length.batches, may_cut, shuffle)
+    return _Scanned(recipe, draws_per_batch, length, length.is_given)

@@ -14,8 +14,7 @@ from ...kernels.keys import derive_key, purpose
 from ...kernels.words import ABSENT, Ints
 from ..order import BatchOrder
 from .batcher import NO_BATCHES, Batcher, LengthBatcher, Ragged, count_of
-from .demand import window_end
-from .sources import change_positions, read_draws, unshuffled_cut
+from .sources import change_positions, read_draws, unshuffled_cut, window_end
 
 _WINDOW = purpose("batch rule window")
 _TOP_UP = purpose("batch rule top-up")
@@ -54,6 +53,7 @@ class _Window(NamedTuple):
         drawn: how many draws have been read. Those beyond the source's epoch top it up.
         waiting: draws whose batch is not full yet.
         held: batches whose group of `ranks` is not complete yet.
+        last_usable: `drawn`, as it was after the last window with a draw that belongs in a batch.
     """
 
     first: int = 0
@@ -62,6 +62,7 @@ class _Window(NamedTuple):
     drawn: int = 0
     waiting: Ints = ABSENT
     held: Ragged = NO_BATCHES
+    last_usable: int = 0
 
 
 def _first(batches: Ragged, count: int) -> Ragged:
@@ -97,11 +98,21 @@ class Scan:
         """How many draws have had a say in the batches up to this one."""
         return self._window_of(number).drawn
 
+    def is_before_last_window(self, position: int) -> bool:
+        """Return whether so many batches come before the last window, and so do not depend on the length."""
+        window = _Window()
+        while window.end < position:
+            formed, key = self._form(window, self._recipe.may_cut)
+            if formed.end >= self._recipe.length:
+                return False
+            window = self._finish(window, formed, key)
+        return True
+
     def _window_of(self, number: int) -> _Window:
         earlier = (window for window in tuple(self._recent) if window.first <= number)
         window = max(earlier, key=lambda window: window.drawn, default=_Window())
         while window.end <= number:
-            window = self._after(window)
+            window = self._finish(window, *self._form(window, self._recipe.may_cut))
             self._recent.append(window)
         return window
 
@@ -137,13 +148,23 @@ class Scan:
         batcher, source, _, length, _, _ = self._recipe
         fresh = self._draws_after(last)
         drawn = last.drawn + len(fresh)
-        draws = np.concatenate([last.waiting, fresh])
+        usable = batcher.usable(fresh)
+        last_usable = drawn if len(usable) else last.last_usable
+        if drawn - last_usable > 3 * len(source):
+            raise RuntimeError(
+                f"epoch {self._epoch} of the source {source!r} has nothing to top up with, since keys ignores its "
+                "rows. Build the source from the same Groups, or pass the plain column as keys"
+            )
+        draws = np.concatenate([last.waiting, usable])
         first = last.end + count_of(last.held)
+        if len(draws) == 0:
+            return _Window(first, first, drawn=drawn, last_usable=last_usable), 0
         kept = batcher.count_fitting(draws, length - first) if may_cut and drawn <= len(source) else len(draws)
         key = derive_key(_WINDOW, self._key, last.drawn)
         flush = kept < len(draws) or (drawn == len(source) and not batcher.drop_last)
         batches, waiting = batcher.form(draws[:kept], key, flush)
-        return _Window(first, first + count_of(batches), batches, drawn, np.append(waiting, draws[kept:])), key
+        waiting = np.append(waiting, draws[kept:])
+        return _Window(first, first + count_of(batches), batches, drawn, waiting, last_usable=last_usable), key
 
     def _check_fit(self, last: _Window, window: _Window, kept: Ragged) -> None:
         """Raise if an epoch that ends with these batches of the window after `last` loses draws that it must hold."""
@@ -158,22 +179,22 @@ class Scan:
         if last.end > length:
             raise RuntimeError(
                 f"epoch {self._epoch} of the source {source!r} needs {last.end} batches, but {batcher.settings[0]} "
-                f"has {length} batches an epoch, so draws would be missed. Pass num_batches={last.end}, which is "
-                "then the length, or more, as other epochs may need"
+                f"has {length} batches an epoch, so draws would be missed. Pass num_batches={last.end}, or more, as "
+                "other epochs may need, with check=False. If this rule is the whole plan, your checkpoint still loads"
             )
 
-    def _after(self, last: _Window) -> _Window:
+    def _finish(self, last: _Window, window: _Window, key: int) -> _Window:
+        """Cut a newly formed window at the epoch's end, and put its batches in groups."""
         batcher, length = self._recipe.batcher, self._recipe.length
-        window, key = self._form(last, self._recipe.may_cut)
-        first, end, batches, drawn, waiting, _ = window
-        is_last = end >= length
+        batches = window.batches
+        is_last = window.end >= length
         if is_last:
-            batches = _first(batches, length - first)
+            batches = _first(batches, length - window.first)
             self._check_fit(last, window, batches)
         held = NO_BATCHES
         if isinstance(batcher, LengthBatcher) and batcher.cost.ranks > 1:
             batches, held = _in_groups(batcher, last.held, batches, key, is_last)
-        return _Window(last.end, last.end + count_of(batches), batches, drawn, waiting, held)
+        return window._replace(first=last.end, end=last.end + count_of(batches), batches=batches, held=held)
 
 
 def _in_groups(batcher: LengthBatcher, held: Ragged, fresh: Ragged, key: int, is_last: bool) -> tuple[Ragged, Ragged]:

@@ -12,7 +12,10 @@ from ...core.plan import FlatPlan, Plan, changes_of, past_of
 from ...core.shard import FlatReader
 from ...fingerprint import Identity
 from ...inputs.arguments import MAX_EPOCH, MAX_LENGTH
+from ...kernels.keys import purpose
 from ...kernels.words import Ints
+
+TRIAL_SEED = purpose("batch rule trials")
 
 
 class _Law(NamedTuple):
@@ -40,6 +43,11 @@ def check_source(source: Any, num_batches: Any, rows: int, column: str) -> FlatP
     if len(source) == 0:
         raise ValueError(f"source must not be empty, got {source!r}")
     return source
+
+
+def window_end(start: int, window: int, length: int) -> int:
+    """A window takes along what would be less than half of another."""
+    return length if length - start < window * 3 // 2 else start + window
 
 
 def read_draws(read: FlatReader, start: int, end: int) -> Ints:
