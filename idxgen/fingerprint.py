@@ -2,16 +2,26 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Identity: TypeAlias = tuple["int | float | str | NDArray[np.generic] | Identified", ...]
+from .unpickling import HoldsTables
+
+Identity: TypeAlias = tuple["int | float | str | NDArray[np.generic] | Pieces | Identified", ...]
 
 
-class Identified(ABC):
+class Pieces(NamedTuple):
+    """It stands for one long array, and has that array's hash. `make` yields the array a piece at a time."""
+
+    length: int
+    make: Callable[[], Iterable[NDArray[np.generic]]]
+
+
+class Identified(HoldsTables, ABC):
     """Something that can stand in an identity: a plan, or a class index."""
 
     @abstractmethod
@@ -23,6 +33,10 @@ class Identified(ABC):
         return digest_of(self.identity())
 
 
+def _little_endian(array: NDArray[np.generic]) -> memoryview:
+    return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data
+
+
 def digest_of(identity: Identity) -> str:
     digest = hashlib.sha256()
     for part in identity:
@@ -32,7 +46,11 @@ def digest_of(identity: Identity) -> str:
             digest.update(f"{part};".encode())
         elif isinstance(part, np.ndarray) and part.ndim == 1 and part.dtype.kind in "biuf":
             digest.update(f"[{len(part)}]".encode())
-            digest.update(np.ascontiguousarray(part, part.dtype.newbyteorder("<")).data)
+            digest.update(_little_endian(part))
+        elif isinstance(part, Pieces):
+            digest.update(f"[{part.length}]".encode())
+            for piece in part.make():
+                digest.update(_little_endian(piece))
         else:  # Its text could be an address, or differ between versions.
             raise TypeError(
                 f"an identity holds numbers, strings, one-dimensional arrays of numbers, groups and plans, "

@@ -21,7 +21,7 @@ from .order import BatchOrder, turn_of
 from .rule import Cost, read_ranks
 from .scanning.batcher import NO_BATCHES, LengthBatcher, Ragged
 from .scanning.plan import scanned
-from .scanning.sources import check_source
+from .scanning.sources import check_no_length, check_source
 
 
 class _Limits(NamedTuple):
@@ -171,7 +171,8 @@ def bucketed(
     cost = Cost(budget=budget if size is None else np.inf, ranks=read_ranks(ranks))
     shuffle = flag(shuffle, "shuffle")
     check = flag(check, "check")
-    source = check_source(source, num_batches, len(column), "lengths")
     if source is None:
+        check_no_length(num_batches, "lengths")
         return _Bucketed(column, limits, cost, shuffle)
+    check_source(source, len(column), "lengths")
     return scanned(_Bucketer(column, limits, cost, len(source)), source, num_batches, shuffle, check)

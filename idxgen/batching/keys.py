@@ -14,6 +14,7 @@ from ..fingerprint import Identity
 from ..inputs.arguments import flag, integer
 from ..inputs.containers import Column, in_memory, read
 from ..inputs.groups import Groups, as_groups
+from ..inputs.numbering import NumberedGroups, Numbering, number_groups, number_values
 from ..kernels.copies import count_copies, deal_copies
 from ..kernels.lookup import gather
 from ..kernels.ragged import spell_out
@@ -22,7 +23,7 @@ from .fixed import Slots
 from .order import BatchOrder
 from .scanning.batcher import Batcher, Ragged, as_costs
 from .scanning.plan import scanned
-from .scanning.sources import check_source
+from .scanning.sources import check_no_length, check_source
 
 _ADVICE = "pass drop_last=True to grouped"
 _FEW_KEYS = 16  # So many fractional keys may well all differ.
@@ -56,6 +57,20 @@ def _read_keys(keys: Any) -> tuple[Groups, Column]:
             "hold one row. Round them with np.round(keys, 1), or bin them with np.digitize(keys, edges)"
         )
     return Groups(numbers, ignore=(), name="keys"), distinct
+
+
+def _number_keys(keys: Any) -> Numbering:
+    """A plain array of integers is numbered without sorting its rows."""
+    if (
+        type(keys) is np.ndarray
+        and keys.ndim == 1
+        and keys.dtype.kind in "iu"
+        and keys.dtype != np.uint64
+        and len(keys)
+    ):
+        return number_values(keys)
+    groups, distinct = _read_keys(keys)
+    return number_groups(groups)._replace(labels=distinct)
 
 
 def _as_written(key: Any, batch_size: Mapping[Any, int]) -> Any:
@@ -115,14 +130,12 @@ def _group_every_row(groups: Groups, sizes: Ints, drop_last: bool, shuffle: bool
 class _Grouper(Batcher):
     """A full batch comes at its last draw. A short one comes at its first, or rare keys would always end the epoch."""
 
-    def __init__(self, groups: Groups, distinct: Column, sizes: Ints, drop_last: bool, draws: int) -> None:
-        self._distinct = distinct
-        self._key_rows = groups.sizes
-        self._ignores_rows = groups.labelled_size < groups.dataset_size
-        self._keys = groups.class_numbers().astype(np.min_scalar_type(-groups.class_count))  # Fewer cache misses.
+    def __init__(self, keys: Numbering, sizes: Ints, drop_last: bool, draws: int) -> None:
+        self._distinct, self._key_rows, self._keys = keys
+        self._ignores_rows = self._key_rows.sum() < len(self._keys)
         self._sizes = sizes if drop_last else np.minimum(sizes, draws)
         self.settings = "grouped", drop_last
-        self.rows = groups.dataset_size
+        self.rows = len(self._keys)
         self.most = int(self._sizes.max())
         self.drop_last = drop_last
         self.most_waiting = sum(self._sizes.tolist())
@@ -132,7 +145,7 @@ class _Grouper(Batcher):
         self.lasting_costs = 1  # A key has one short batch, however often its rows come.
 
     def column(self, rows: int) -> Identity:
-        present = Groups(self._keys[:rows], ignore=-1)
+        present = NumberedGroups(self._keys[:rows])
         return present, self._sizes[present.classes]
 
     def _keys_of(self, draws: Ints) -> Ints:
@@ -219,14 +232,17 @@ def grouped(
     >>> [batch.tolist() for batch in plan.shard()]
     [[1, 3], [4], [0, 2]]
     """
-    groups, distinct = _read_keys(keys)
-    sizes = _batch_sizes(batch_size, distinct)
     drop_last = flag(drop_last, "drop_last")
     shuffle = flag(shuffle, "shuffle")
     check = flag(check, "check")
-    source = check_source(source, num_batches, groups.dataset_size, "keys")
     if source is None:
+        groups, distinct = _read_keys(keys)
+        sizes = _batch_sizes(batch_size, distinct)
+        check_no_length(num_batches, "keys")
         if drop_last and check:
             _refuse_starved(groups.sizes < sizes, distinct, groups.sizes, sizes)
         return _group_every_row(groups, sizes, drop_last, shuffle)
-    return scanned(_Grouper(groups, distinct, sizes, drop_last, len(source)), source, num_batches, shuffle, check)
+    numbering = _number_keys(keys)
+    sizes = _batch_sizes(batch_size, numbering.labels)
+    check_source(source, len(numbering.numbers), "keys")
+    return scanned(_Grouper(numbering, sizes, drop_last, len(source)), source, num_batches, shuffle, check)

@@ -11,6 +11,7 @@ from ..inputs.columns import read_complete, read_non_negative, refuse_rows
 from ..inputs.containers import Column
 from ..inputs.frames import as_span
 from ..inputs.groups import Groups
+from ..inputs.numbering import is_whole, number_groups, number_values
 from ..kernels.words import Floats
 
 LONGEST = 2**53  # Whole lengths are exact as floats up to here. In nanoseconds, it is 104 days.
@@ -62,17 +63,27 @@ def read_lengths(lengths: Any, limit: Any = None, limit_name: str = "") -> Lengt
         row = int((wide > most).argmax())
         raise ValueError(
             f"lengths must be at most {limit_name}={limit}, got {shown[row]} at row {row}. Raise {limit_name}, or "
-            "truncate such rows and pass their new lengths"
+            "truncate such rows and pass their new lengths. To leave them out, take keep = np.flatnonzero(lengths <= "
+            f"{limit_name}), build the rule and any source for lengths[keep] alone, and end it with .over(keep). To "
+            "cut documents into several pieces, use token_windows"
         )
     return Lengths(values, most)
 
 
 def sort_lengths(values: Column) -> tuple[Groups, Floats]:
     """The rows grouped by length, and the distinct lengths, ascending."""
-    counts = values.astype(np.int64, copy=False)
-    if values.dtype.kind != "f" or (counts == values).all():
-        by_length = Groups(counts, ignore=())
+    if is_whole(values):
+        by_length = Groups(values, ignore=())
         return by_length, by_length.classes.astype(np.float64)
     bits = (values + 0.0).view(np.int64)  # Non-negative floats sort as their bits do, once -0.0 is gone.
     by_length = Groups(bits, ignore=())
     return by_length, by_length.classes.view(np.float64)
+
+
+def number_lengths(values: Column) -> tuple[Column, Floats]:
+    """Return each row's place among the distinct lengths, and those, ascending."""
+    if is_whole(values):
+        distinct, _, places = number_values(values)
+        return places, distinct.astype(np.float64)
+    by_length, distinct = sort_lengths(values)
+    return number_groups(by_length).numbers, distinct

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..inputs.containers import Column
 from ..inputs.sorting import sort_codes
 from ..kernels.packing import best_fit
 from ..kernels.words import Floats, Ints
@@ -18,6 +19,7 @@ _PACKS_PER_SPARE = 2500  # The allowance: 0.04% more packs.
 _PACKS_PER_CLASS = 16  # With that many, rows seldom meet again as it is.
 _ROWS_PER_CLASS = 10  # With that many, classes are wide enough.
 _NARROWINGS = (2, 4, 8, 32, 128, 1024)  # At least half of the spare room is left for the sweeps.
+_LIKELY_PACKS = 1.1  # Times the fewest that could hold the items.
 _SWEEPS = (8, 4, 2)
 
 
@@ -27,7 +29,7 @@ class Packing(NamedTuple):
     lengths: Ints
     offsets: Ints
     packs: int
-    pack_of: Ints
+    pack_of: Column
 
     def tables(self) -> tuple[Ints, Ints]:
         """The offsets of the packs, and the items pack after pack."""
@@ -35,17 +37,30 @@ class Packing(NamedTuple):
         return by_pack.offsets, by_pack.members
 
     def by_cost(self) -> Ints:
-        return by_squares(self.pack_of, self.lengths.astype(np.float64).repeat(np.diff(self.offsets)))
+        return by_squares(self.pack_of, np.square(self.lengths.astype(np.float64)).repeat(np.diff(self.offsets)))
 
 
-def by_squares(pack_of: Ints, lengths: Floats) -> Ints:
+def by_squares(pack_of: Column, squares: Floats) -> Ints:
     """The packs in ascending order of the sum of their squared lengths. `bincount` adds in a fixed order."""
-    return np.bincount(pack_of, np.square(lengths)).argsort(kind="stable")
+    return np.bincount(pack_of, squares).argsort(kind="stable")
 
 
-def pack(lengths: Ints, offsets: Ints, capacity: int, most: int, *, sweeps: int = 1, apart: bool = False) -> Packing:
-    pack_of = np.empty(offsets[-1], np.int64)
-    return Packing(lengths, offsets, best_fit(lengths, offsets, capacity, most, sweeps, apart, pack_of), pack_of)
+def pack(lengths: Ints, offsets: Ints, capacity: int, most: int, *, apart: bool = False) -> Packing:
+    """The working tables take memory for each allowed pack, so it first allows only as many as are likely."""
+    items = int(offsets[-1])
+    fewest = max(float((lengths.astype(np.float64) * np.diff(offsets)).sum()) / capacity, items / most)
+    likely = items if apart else min(int(fewest * _LIKELY_PACKS) + 1, items)
+    packing = _pack_into(likely, lengths, offsets, capacity, most, apart=apart)
+    return packing if packing.packs <= likely else _pack_into(items, lengths, offsets, capacity, most)
+
+
+def _pack_into(
+    allowed: int, lengths: Ints, offsets: Ints, capacity: int, most: int, *, sweeps: int = 1, apart: bool = False
+) -> Packing:
+    """The result is of no use if it has more packs than are allowed."""
+    pack_of: Column = np.empty(offsets[-1], np.int32 if offsets[-1] < 2**31 else np.int64)
+    packs = best_fit(lengths, offsets, capacity, most, allowed, sweeps, apart, pack_of)
+    return Packing(lengths, offsets, packs, pack_of)
 
 
 def loosen(plain: Packing, capacity: int, most: int) -> Packing:
@@ -58,8 +73,11 @@ def loosen(plain: Packing, capacity: int, most: int) -> Packing:
 
 def spread(plain: Packing, capacity: int, most: int, allowed: int, apart: bool = False) -> Packing:
     """The same classes, in as many sweeps as fit the `allowed` packs."""
-    swept = (pack(plain.lengths, plain.offsets, capacity, most, sweeps=sweeps, apart=apart) for sweeps in _SWEEPS)
-    return next((packing for packing in swept if packing.packs <= allowed), plain)
+    swept = (
+        _pack_into(allowed, plain.lengths, plain.offsets, capacity, most, sweeps=sweeps, apart=apart)
+        for sweeps in _SWEEPS
+    )
+    return next(filter(lambda packing: packing.packs <= allowed, swept), plain)  # It holds one attempt at a time.
 
 
 def _widen(plain: Packing, capacity: int, most: int, allowed: int) -> Packing:
@@ -72,7 +90,7 @@ def _widen(plain: Packing, capacity: int, most: int, allowed: int) -> Packing:
         longest = np.flatnonzero(np.diff(np.floor(plain.lengths / width), append=np.inf))
         if len(longest) == len(plain.lengths):
             break
-        widened = pack(plain.lengths[longest], np.append(0, plain.offsets[longest + 1]), capacity, most)
+        widened = _pack_into(allowed, plain.lengths[longest], np.append(0, plain.offsets[longest + 1]), capacity, most)
         if widened.packs <= allowed:
             return widened
     return plain

@@ -9,6 +9,7 @@ from ..core.plan import BatchPlan, FlatPlan
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.columns import refuse_rows
 from ..inputs.containers import Column
+from ..inputs.numbering import count_values, is_whole
 from ..kernels.words import ABSENT, Floats, Ints
 from .fixed import Slots
 from .lengths import read_lengths, sort_lengths
@@ -17,7 +18,7 @@ from .packing import Packing, by_squares, loosen, pack, spread
 from .rule import Cost, read_ranks
 from .scanning.batcher import LengthBatcher, Ragged
 from .scanning.plan import scanned
-from .scanning.sources import check_source
+from .scanning.sources import check_no_length, check_source
 
 _FEW_DRAWS = 2**16  # In a longer epoch, rows seldom even meet in a window twice.
 
@@ -47,20 +48,28 @@ class _Packer(LengthBatcher):
 
     def by_cost(self, batches: Ragged) -> Ints:
         rows, offsets = batches
-        return by_squares(np.arange(len(offsets) - 1).repeat(np.diff(offsets)), self.lengths_of(rows))
+        return by_squares(np.arange(len(offsets) - 1).repeat(np.diff(offsets)), np.square(self.lengths_of(rows)))
+
+
+def _lay_out(lengths: Column, capacity: int, most: int, ranks: int, shuffle: bool) -> tuple[Ints, Ints, Ints, Ints]:
+    """Return the offsets of the classes and of the packs, the slots pack after pack, and the packs by cost."""
+    distinct, counts = count_values(lengths)
+    packing = pack(distinct, offsets_of(counts), capacity, most)
+    if shuffle:
+        packing = loosen(packing, capacity, most)
+    by_cost = packing.by_cost() if ranks > 1 else ABSENT
+    return packing.offsets, *packing.tables(), by_cost
 
 
 def _pack_every_row(lengths: Column, capacity: int, most: int, cost: Cost, shuffle: bool) -> BatchPlan:
+    # The rows are sorted last, so that their table and the packing's working arrays never take memory together.
+    offsets, cuts, slots, by_cost = _lay_out(lengths, capacity, most, cost.ranks, shuffle)
     by_length, distinct = sort_lengths(lengths)
-    offsets, members = by_length.tables()
-    packing = pack(distinct.astype(np.int64), offsets, capacity, most)
-    if shuffle:
-        packing = loosen(packing, capacity, most)
-    cuts, slots = packing.tables()
-    order = BatchOrder(packing.packs, shuffle, cost.ranks, packing.by_cost() if cost.ranks > 1 else ABSENT)
+    order = BatchOrder(len(cuts) - 1, shuffle, cost.ranks, by_cost)
     narrow = lengths.astype(np.min_scalar_type(int(distinct[-1])))  # Less to keep and to hash.
     identity = "packed", narrow, capacity, most, cost.ranks, shuffle
-    return Slots(identity, len(lengths), (packing.offsets, members), (cuts[:-1], cuts[1:]), slots, order, cost)
+    _, members = by_length.tables()
+    return Slots(identity, len(lengths), (offsets, members), (cuts[:-1], cuts[1:]), slots, order, cost)
 
 
 def packed(
@@ -88,14 +97,15 @@ def packed(
     if capacity is None:
         raise TypeError("capacity must be a number, got None")
     column, limit = read_lengths(lengths, capacity, "capacity")
-    if column.dtype.kind == "f":
+    if not is_whole(column):
         refuse_rows(np.floor(column) != column, column, "lengths", "be whole numbers, such as np.ceil(lengths)")
     whole_capacity = integer(limit, "capacity", 1)
     most = MAX_LENGTH if max_items is None else integer(max_items, "max_items", 1)
     cost = Cost(padded=False, budget=whole_capacity, ranks=read_ranks(ranks))
     shuffle = flag(shuffle, "shuffle")
     check = flag(check, "check")
-    source = check_source(source, num_batches, len(column), "lengths")
     if source is None:
+        check_no_length(num_batches, "lengths")
         return _pack_every_row(column, whole_capacity, most, cost, shuffle)
+    check_source(source, len(column), "lengths")
     return scanned(_Packer(column, whole_capacity, most, cost, len(source)), source, num_batches, shuffle, check)

@@ -19,6 +19,7 @@ from ..inputs.sorting import sort_codes
 from ..kernels.keys import derive_key, purpose
 from ..kernels.mixing import RUN, assign
 from ..kernels.words import Ints, Matrix
+from ..unpickling import HoldsTables
 
 _RUNS = purpose("mixing")
 _CHANGE = purpose("mix change")
@@ -26,7 +27,7 @@ _KEPT_SEEDS = 4  # A batch rule tries each phase under the same few seeds.
 _TILE = 2048  # Positions at a time, whose working arrays stay in the cache.
 
 
-class Phase:
+class Phase(HoldsTables):
     """The shares that hold from position `start` on. The kernel's docstring describes the tree.
 
     The tree counts from position 0 in every phase. Counting from the phase's start would round a small share
@@ -119,7 +120,7 @@ class Routes(NamedTuple):
             yield source, self.numbers[first:end]
 
 
-class Mixture:
+class Mixture(HoldsTables):
     """The phases of a mixture whose epochs have `length` positions.
 
     Attributes:

@@ -14,7 +14,7 @@ from ..kernels.words import Bools, Ints
 from .containers import Column, for_kernels
 
 _MOST_COUNTERS = 2**21  # With more, a counting sort misses the cache so often that sorting is quicker.
-_PIECE = 2**15  # Rows that are widened at a time, so that the copy stays in the cache.
+PIECE = 2**15  # Rows that are widened at a time, so that the copy stays in the cache.
 
 
 class Classes(NamedTuple):
@@ -52,11 +52,21 @@ def sort_array(array: Column, name: str) -> Classes:
     return sort_codes(numbers, 0, len(labels))._replace(labels=labels)
 
 
+def is_dense(lowest: int, highest: int, rows: int) -> bool:
+    """Return whether a counter for each value in this range is quicker than a sort."""
+    return highest - lowest < min(2 * rows + 1024, _MOST_COUNTERS)
+
+
+def count_codes(codes: Column, lowest: int, span: int) -> Ints:
+    counts = np.zeros(span, np.int64)
+    for _, piece in _pieces(codes):
+        count_labels(piece, lowest, counts)
+    return counts
+
+
 def sort_codes(codes: Column, lowest: int, span: int, order: Ints | None = None) -> Classes:
     """A counting sort. The labels are the codes that occur, less `lowest`: ascending, or as they stand in `order`."""
-    cursors = np.zeros(span, np.int64)
-    for _, piece in _pieces(codes):
-        count_labels(piece, lowest, cursors)
+    cursors = count_codes(codes, lowest, span)
     present = np.flatnonzero(cursors > 0) if order is None else order[cursors[order] > 0]
     offsets = offsets_of(cursors[present])
     cursors[present] = offsets[:-1]
@@ -68,7 +78,7 @@ def sort_codes(codes: Column, lowest: int, span: int, order: Ints | None = None)
 
 def _pieces(array: Column) -> Iterator[tuple[int, Ints]]:
     """The array as kernels take it, without a copy of all of it."""
-    step = len(array) if array.dtype == np.int64 and array.flags.carray else _PIECE
+    step = len(array) if array.dtype == np.int64 and array.flags.carray else PIECE
     for start in range(0, len(array), max(step, 1)):
         yield start, for_kernels(array[start : start + step], np.int64)
 
@@ -76,7 +86,7 @@ def _pieces(array: Column) -> Iterator[tuple[int, Ints]]:
 def _sort_integers(array: Column) -> Classes:
     lowest = int(array.min())
     highest = int(array.max())
-    if highest - lowest >= min(2 * len(array) + 1024, _MOST_COUNTERS):
+    if not is_dense(lowest, highest, len(array)):
         return _sort_sparse(for_kernels(array, np.int64), lowest, highest)
     classes = sort_codes(array, lowest, highest - lowest + 1)
     return classes._replace(labels=classes.labels + lowest)

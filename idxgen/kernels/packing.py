@@ -65,15 +65,17 @@ def _stack_up(packs: Matrix, top: int, pack: int) -> int:
 
 
 @kernel
-def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int, apart: bool, pack_of: Ints) -> int:
-    """Write the pack of each item, and return the number of packs.
+def best_fit(
+    lengths: Ints, offsets: Ints, capacity: int, most: int, allowed: int, sweeps: int, apart: bool, pack_of: Ints
+) -> int:
+    """Write the pack of each item, and return the number of packs. Give up at one more than are `allowed`.
 
     Items offsets[c] to offsets[c + 1] have lengths[c], and the lengths ascend. Each sweep places an equal part of
     the items, longest first. With `apart`, a class is placed in one sweep, and its items go to different packs,
     unless the packs that hold one have room for all that is left.
     """
-    packs = empty((len(pack_of), 3))
-    heap = empty((len(pack_of) + 1, 2))
+    packs = empty((allowed, 3))
+    heap = empty((allowed + 1, 2))
     heap[0, 0] = 0
     placed = zeros(len(lengths))
     unplaced_length = 0.0
@@ -103,6 +105,8 @@ def best_fit(lengths: Ints, offsets: Ints, capacity: int, most: int, sweeps: int
                         top = _stack_up(packs, top, _pop(heap))
                         newest = _NONE
                 if top == _NONE:
+                    if count == allowed:
+                        return allowed + 1
                     top = count
                     count += 1
                     packs[top, _ROOM] = capacity

@@ -1,8 +1,6 @@
 """A plan for `items`: a size, an array of indices, or a range, which is never written out."""
 
-import hashlib
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from ..combinators.indices import MappedIndices
 from ..combinators.over import map_indices
 from ..core.plan import FlatPlan
 from ..core.shard import spans
-from ..fingerprint import Identity
+from ..fingerprint import Identity, Pieces
 from ..inputs.items import is_index_range, size_or_indices
 from ..kernels.words import Ints
 
@@ -25,19 +23,16 @@ class _OnRange(MappedIndices, FlatPlan):
         self._rows = rows
 
     def identity(self) -> Identity:
-        return "over range", self._inner, self._rows.start, self._rows.step
-
-    @cached_property
-    def digest(self) -> str:
         """That of the same indices as an array, where they could be one, so that either loads the other's states."""
         if len(self._rows) > _LONGEST_AS_ARRAY:
-            return super().digest
-        digest = hashlib.sha256(f"over;{self._inner.digest};[{len(self._rows)}]".encode())
+            return "over range", self._inner, self._rows.start, self._rows.step
+        return "over", self._inner, Pieces(len(self._rows), self._pieces)
+
+    def _pieces(self) -> Iterator[Ints]:
         for start, end in spans(len(self._rows), _PIECE):
-            piece = np.arange(start, end, dtype="<i8")
+            piece = np.arange(start, end, dtype=np.int64)
             self._to_rows(piece)
-            digest.update(piece.data)
-        return digest.hexdigest()[:32]
+            yield piece
 
     def _around(self, inner: Any) -> FlatPlan:
         return _OnRange(inner, self._rows)

@@ -7,15 +7,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ...core.shard import spans
 from ...core.stream import take_batches
-from ...fingerprint import Identity
+from ...fingerprint import Identity, Pieces
 from ...inputs.containers import Column
 from ...inputs.groups import Groups
+from ...inputs.sorting import PIECE
 from ...kernels.copies import count_copies
 from ...kernels.keys import derive_key, purpose
 from ...kernels.permute import permute
 from ...kernels.words import ABSENT, Floats, Ints, Matrix
-from ..lengths import sort_lengths
+from ...unpickling import HoldsTables
+from ..lengths import number_lengths
 from ..order import BATCH_ORDER
 from ..rule import Cost
 
@@ -51,7 +54,7 @@ def _mark(draws: Ints) -> int:
     return derive_key(_MARK, int(scrambled.sum()), 0) % _MARKS
 
 
-class Batcher(ABC):
+class Batcher(HoldsTables, ABC):
     """It keeps nothing from one window to the next, so any number of readers can share it.
 
     Attributes:
@@ -97,7 +100,7 @@ class Batcher(ABC):
     def costs(self, draws: Ints) -> Matrix:
         """Return the part of WHOLE_BATCH that each draw takes: at best, and in any further rows, among its like."""
 
-    def check_loads(self, loads: Iterator[Floats]) -> None:  # noqa: B027
+    def check_loads(self, loads: Iterator[Floats]) -> None:
         """Raise if the loads of some whole epochs show that rows would never come."""
 
     def usable(self, draws: Ints) -> Ints:
@@ -123,12 +126,14 @@ class LengthBatcher(Batcher):
     cost: Cost
 
     def __init__(self, lengths: Column) -> None:
-        by_length, self._distinct = sort_lengths(lengths)
-        self._places = by_length.class_numbers().astype(np.min_scalar_type(len(self._distinct)))  # Fewer cache misses.
+        self._places, self._distinct = number_lengths(lengths)
         self.rows = len(lengths)
 
     def column(self, rows: int) -> Identity:
-        return (self._distinct[self._places[:rows]] + 0.0,)
+        def pieces() -> Iterator[Floats]:
+            return (self._distinct.take(self._places[start:end]) for start, end in spans(rows, PIECE))
+
+        return (Pieces(rows, pieces),)
 
     def fullest(self) -> int:
         shortest = float(self._distinct[0])

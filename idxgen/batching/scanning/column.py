@@ -128,8 +128,9 @@ class ColumnCosts:
         for strand in self._strands(epoch) if epochs_differ else ():
             if width := self._uneven_width(strand):
                 excess, own_variance = self._once(self._stretches, self._measure_stretches, strand, width)
-                excesses.append(excess * strand.copies)
-                variance += own_variance * strand.copies**2
+                scale = strand.copies * float(min(strand.draws, 1))  # An epoch can end among the copies of one draw.
+                excesses.append(excess * scale)
+                variance += own_variance * scale * scale
         return Clusters(excesses, variance)
 
     def _lap(self, strand: Strand) -> int:

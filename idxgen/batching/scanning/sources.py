@@ -25,11 +25,13 @@ class _Law(NamedTuple):
     weights: Identity
 
 
-def check_source(source: Any, num_batches: Any, rows: int, column: str) -> FlatPlan | None:
-    if source is None:
-        if num_batches is not None:
-            raise TypeError(f"num_batches={num_batches!r:.80} needs a source; pass source=shuffled(len({column}))")
-        return None
+def check_no_length(num_batches: Any, column: str) -> None:
+    """Without a source every row comes once, which "all" asks for too."""
+    if num_batches is not None and not (isinstance(num_batches, str) and num_batches == "all"):
+        raise TypeError(f"num_batches={num_batches!r:.80} needs a source; pass source=shuffled(len({column}))")
+
+
+def check_source(source: Any, rows: int, column: str) -> None:
     if not isinstance(source, FlatPlan):
         raise TypeError(
             f"source must be a flat plan, such as shuffled(len({column})), got {source!r:.80}. Leave out any "
@@ -42,7 +44,6 @@ def check_source(source: Any, num_batches: Any, rows: int, column: str) -> FlatP
         )
     if len(source) == 0:
         raise ValueError(f"source must not be empty, got {source!r}")
-    return source
 
 
 def window_end(start: int, window: int, length: int) -> int:
