@@ -39,7 +39,7 @@ def _plot_shares(panel: Any, kind: str, usage: Usage) -> None:
     classes = usage.names
     data = usage.data_shares
     samples = usage.sample_shares
-    places = np.arange(1, len(classes) + 1)
+    places = np.arange(1, len(classes) + 1, dtype=np.int64)
     if len(classes) <= _NAMED:
         panel.bar(places - 0.2, data, 0.4, color=_DATA_COLOUR, label="in the data")
         panel.bar(places + 0.2, samples, 0.4, color=_SAMPLE_COLOUR, label="in the samples")

@@ -68,14 +68,14 @@ class Usage(NamedTuple):
 def _by_class(offsets: Ints, numbers: Ints, names: Column) -> RowSets:
     """Row i has the class numbers numbers[offsets[i]:offsets[i + 1]], which may repeat. -1 is no class."""
     rows = len(offsets) - 1
-    pairs = np.unique((numbers * rows + np.arange(rows).repeat(np.diff(offsets)))[numbers >= 0])
+    pairs = np.unique((numbers * rows + np.arange(rows, dtype=np.int64).repeat(np.diff(offsets)))[numbers >= 0])
     present, sizes = np.unique(pairs // rows, return_counts=True)
     return RowSets(names[present], offsets_of(sizes), pairs % rows, rows)
 
 
 def _from_matrix(matrix: Any) -> RowSets:
     offsets, numbers, classes = read_multi_hot(matrix)
-    return _by_class(offsets, numbers, np.arange(classes))
+    return _by_class(offsets, numbers, np.arange(classes, dtype=np.int64))
 
 
 def _from_lists(rows: Sequence[Any]) -> RowSets:

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arithmetic import offsets_of
 from ..batching.lengths import read_lengths
+from ..batching.rule import BatchRule
+from ..combinators.indices import MappedIndices
 from ..core.layout import Tail
-from ..core.plan import FlatPlan, Plan, check_plan, check_seed, seed_word
-from ..core.shard import equal_batches
-from ..core.stream import batch_sizes
+from ..core.plan import Plan, check_plan, check_seed, seed_word
 from ..inputs.arguments import MAX_EPOCH, integer
 from ..inputs.columns import check_same_length
 from ..kernels.tally import tally
 from .classes import NO_SETS, Usage, read_classes, sources_of
+from .receiving import receive
 from .report import Audit
 from .work import Work
 
@@ -36,6 +36,14 @@ def _count_rows(plan: Plan, sizes: dict[str, int]) -> int:
         if plan.index_bound > size:
             raise ValueError(f"{name} must cover the plan's rows, up to row {plan.index_bound - 1}, got {size} {name}")
     return integer(plan.index_bound if rows is None else rows, "the number of rows to audit", 1, MAX_ROWS)
+
+
+def _top_up(plan: Plan, draws: float) -> float | None:
+    """Return by what share an epoch of so many draws is longer than its source's, if the plan is a rule with one."""
+    parts = plan.description.parts
+    if isinstance(plan, MappedIndices):
+        return _top_up(parts[0], draws)
+    return max(draws / len(parts[0]) - 1, 0) if isinstance(plan, BatchRule) and parts else None
 
 
 def audit(
@@ -85,18 +93,11 @@ def audit(
     with tqdm(total=total, desc="audit", unit_scale=True, delay=2, leave=False) as progress:
         for epoch in range(epochs):
             reached.append(reached[-1])
-            for rank, layout in enumerate(layouts):
-                shard = plan.open_shard(layout, word, epoch)
-                done = 0
-                for chunk in shard.chunks():
-                    indices, offsets = equal_batches(chunk, 1) if isinstance(plan, FlatPlan) else chunk
-                    reached[-1] += tally(indices, uses)
-                    if work:
-                        work.add(rank, done, indices, offsets_of(batch_sizes((indices, offsets))))
-                    units = len(offsets) - 1
-                    progress.update(layout.offset(done + units) - layout.offset(done))
-                    done += units
-                padding[rank] += shard.count_padding()
+            for received in receive(plan, layouts, word, epoch, padding):
+                reached[-1] += tally(received.batches[0], uses)
+                if work:
+                    work.add(received.slots, *received.ragged())
+                progress.update(received.positions)
             if work:
                 work.end_epoch()
     by_class = Usage.of(classes, uses)
@@ -113,4 +114,5 @@ def audit(
         fill=fill,
         step_efficiency=step_efficiency,
         ranks_saving=saving,
+        top_up=_top_up(plan, int(uses.sum() - padding.sum()) / epochs),
     )

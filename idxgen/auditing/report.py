@@ -34,6 +34,7 @@ class Audit:
         fill: the real length over the padded or budgeted one. It is None without lengths, as the next two are.
         step_efficiency: the real length over the world size times each step's heaviest batch.
         ranks_saving: the share of the model's time that `ranks=` would save, or None unless that is over a tenth.
+        top_up: for a batch rule with a source, the draws that only fill an epoch, as a share of the source's.
     """
 
     title: str
@@ -52,6 +53,7 @@ class Audit:
     fill: float | None
     step_efficiency: float | None
     ranks_saving: float | None
+    top_up: float | None
 
     def _usages(self) -> dict[str, Usage]:
         """Those that there are: the classes, largest first, and the sources."""
@@ -75,6 +77,8 @@ class Audit:
             f"world size {len(self.steps):,}; per rank and epoch: "
             f"steps {_span(self.steps)}, padded indices {_span(self.padding)}",
         ]
+        if self.top_up:
+            lines.append(f"top-up: {percent(self.top_up)} more draws than the source gives, to fill each epoch")
         if efficiencies := self._efficiencies():
             lines.append(", ".join(f"{name} {share:.1%}" for name, share in efficiencies.items()))
         if self.ranks_saving is not None:

@@ -45,32 +45,32 @@ class Work:
         self._budget = budgets.pop() if all_ruled and len(budgets) == 1 else math.inf
         self._takes_ranks = all_ruled and (len(rules) > 1 or rules[0].ranks % world_size != 0)
         self._lengths = lengths.astype(np.float64)
-        self._epoch: Floats = np.zeros((world_size, steps))  # What each batch costs.
+        self._epoch: Floats = np.zeros((steps, world_size))  # What each batch costs.
+        self._world_size = world_size
         self._real = 0.0
         self._offered = 0.0
         self._time = 0.0
         self._least_time = 0.0
 
-    def add(self, rank: int, step: int, indices: Ints, offsets: Ints) -> None:
-        """Some batches of one rank, from this step on."""
+    def add(self, slots: range, indices: Ints, offsets: Ints) -> None:
+        """Count some batches. The slot of each is its step times the world size, plus its rank."""
         lengths = self._lengths[indices]
         if self._padded:
             costs = np.maximum.reduceat(lengths, offsets[:-1]) * np.diff(offsets)
         else:
             costs = np.add.reduceat(lengths, offsets[:-1])
-        self._epoch[rank, step : step + len(costs)] = costs
+        self._epoch.reshape(-1)[slots.start : slots.stop : slots.step] = costs
         self._real += float(lengths.sum())
         self._offered += float(costs.sum()) if self._budget == math.inf else self._budget * len(costs)
 
     def end_epoch(self) -> None:
-        world_size = len(self._epoch)
-        self._time += float(self._epoch.max(axis=0).sum())
-        self._least_time += float(np.sort(self._epoch, axis=None)[::-world_size].sum())
+        self._time += float(self._epoch.max(axis=1).sum())
+        self._least_time += float(np.sort(self._epoch, axis=None)[:: -self._world_size].sum())
 
     def efficiency(self) -> Efficiency:
         saving = 1 - _ratio(self._least_time, self._time)
         return Efficiency(
             fill=_ratio(self._real, self._offered),
-            step_efficiency=_ratio(self._real, len(self._epoch) * self._time),
+            step_efficiency=_ratio(self._real, self._world_size * self._time),
             saving=saving if self._takes_ranks and saving > _WORTH_A_HINT else None,
         )
