@@ -75,6 +75,18 @@ def check_fit():
     assert fit(loader(num_workers=1, persistent_workers=True)) == planned(PLAN, 0, 1, 2)
 
 
+def check_a_run_is_made_longer():
+    short, longer = (ig.cycle(50, num_samples=count).batch(2) for count in (16, 40))
+    whole = planned(longer, 0, 1)
+    savers = saver("short_steps", every_n_train_steps=1), saver("short_epochs", every_n_epochs=1)
+    assert fit(loader(short), *savers, max_epochs=1) == whole[:4]
+    assert fit(loader(longer), checkpoint="short_steps/2.ckpt", max_epochs=1) == whole[2:10]
+    for checkpoint in ("short_steps/4.ckpt", "short_epochs/4.ckpt"):
+        assert fit(loader(longer), checkpoint=checkpoint, max_epochs=-1, max_steps=14) == whole[4:14]
+        rest = fit(loader(longer), checkpoint=checkpoint, max_epochs=2)
+        assert rest == whole[4 : 4 + max(len(rest), 6)]
+
+
 def check_whole_batches():
     def whole(plan):
         return Loader(torch.arange(plan.index_bound), plan, seed=0, batched=True)

@@ -70,6 +70,15 @@ def recipe(build, *folder, **settings):
 PLAIN = [{"rows": row, "labels": row} for row in range(ROWS)]
 
 
+def check_a_run_is_made_longer():
+    short, longer = (ig.mix([ig.shuffled(60), ig.shuffled(40)], [1, 1], num_samples=count) for count in (64, 192))
+    size = 8 // dist.get_world_size()
+    whole = planned(longer.batch(size), 0)
+    assert train(planned_trainer(short, "run", size, num_train_epochs=1)) == whole[:8]
+    for checkpoint in (3, 8):
+        assert train(planned_trainer(longer, "longer", size, num_train_epochs=1), checkpoint) == whole[checkpoint:]
+
+
 def check_a_resume_equals_the_unbroken_run():
     for plan, batches in ((FLAT, FLAT.batch(8)), (ig.bucketed(LENGTHS, max_tokens=100),) * 2):
         for accumulation in (1, 3):
