@@ -13,7 +13,7 @@ from idxgen.kernels.cache import cache_folders
 
 def _plans() -> Iterator[ig.Plan]:
     """Small plans that together call every kernel."""
-    rows = np.arange(400)
+    rows = np.arange(400, dtype=np.int64)
     labels = rows * rows % 23
     lengths = labels + 1
     videos = rows // 20

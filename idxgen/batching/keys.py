@@ -103,8 +103,8 @@ def _spans(offsets: Ints, sizes: Ints, keep_short: bool) -> tuple[Ints, Ints, In
     if keep_short:
         counts += rests > 0
     key_offsets = offsets_of(counts)
-    keys = np.arange(len(counts)).repeat(counts)
-    starts = offsets[keys] + (np.arange(len(keys)) - key_offsets[keys]) * sizes[keys]
+    keys = np.arange(len(counts), dtype=np.int64).repeat(counts)
+    starts = offsets[keys] + (np.arange(len(keys), dtype=np.int64) - key_offsets[keys]) * sizes[keys]
     return starts, np.minimum(starts + sizes[keys], offsets[keys + 1]), key_offsets
 
 

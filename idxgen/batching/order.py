@@ -42,7 +42,8 @@ class BatchOrder(NamedTuple):
         full_groups, rest = divmod(self.batches, self.ranks)
         groups, places = np.divmod(positions, self.ranks)
         in_full = groups < full_groups
-        shuffle_within(derive_key(_WITHIN, seed, epoch), groups, np.where(in_full, self.ranks, rest), places)
+        sizes = np.where(in_full, self.ranks, rest).astype(np.int64)
+        shuffle_within(derive_key(_WITHIN, seed, epoch), groups, sizes, places)
         shuffled = groups[in_full]
         permute_few(shuffled, derive_key(BATCH_ORDER, seed, epoch), full_groups)
         gap = turn_of(seed, epoch, full_groups + 1)

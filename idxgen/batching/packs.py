@@ -44,11 +44,13 @@ class _Packer(LengthBatcher):
 
     def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:
         offsets, items = self._pack(lengths, copies).tables()
-        return np.arange(len(copies)).repeat(copies).take(items), offsets
+        return np.arange(len(copies), dtype=np.int64).repeat(copies).take(items), offsets
 
     def by_cost(self, batches: Ragged) -> Ints:
         rows, offsets = batches
-        return by_squares(np.arange(len(offsets) - 1).repeat(np.diff(offsets)), np.square(self.lengths_of(rows)))
+        return by_squares(
+            np.arange(len(offsets) - 1, dtype=np.int64).repeat(np.diff(offsets)), np.square(self.lengths_of(rows))
+        )
 
 
 def _lay_out(lengths: Column, capacity: int, most: int, ranks: int, shuffle: bool) -> tuple[Ints, Ints, Ints, Ints]:

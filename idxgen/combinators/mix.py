@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
+from ..core.annotations import gives_either_kind
 from ..core.description import CHUNK, Supply
 from ..core.layout import Layout
 from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
@@ -250,6 +251,7 @@ def _check_timing(plans: list[Plan], mixture: Mixture, length: int, ranks: int) 
             )
 
 
+@gives_either_kind
 def mix(
     plans: Iterable[AnyPlan],
     weights: Any = None,

@@ -53,7 +53,7 @@ def _survives_cut(source: Plan, period: Fraction, width: int) -> bool:
     if not _is_inspected(source):
         return starts * width >= source.index_bound
     rows = source.indices()
-    is_read = np.arange(lap) * starts % lap < width * starts
+    is_read = np.arange(lap, dtype=np.int64) * starts % lap < width * starts
     return bool(np.isin(rows[~is_read], rows[is_read]).all())
 
 

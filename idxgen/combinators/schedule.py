@@ -1,12 +1,13 @@
 """A different plan from epoch to epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import cached_property
 from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import Any
 
+from ..core.annotations import gives_either_kind
 from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.past import Past
@@ -126,7 +127,8 @@ def _check_restarts(plans: list[Plan]) -> None:
         )
 
 
-def schedule(plans: Any, *, check: bool = True) -> Any:
+@gives_either_kind
+def schedule(plans: Iterable[Plan], *, check: bool = True) -> Any:
     """Use plans[e] in epoch e, and the last one from then on. All are flat or all are batched, of one length.
 
     Each plan gets a seed of its own and counts epochs from its first use, so coverage and carry-over start

@@ -110,7 +110,7 @@ class _Stack(BatchPlan):
 
 
 def stack(
-    plans: Any,
+    plans: Iterable[FlatPlan],
     counts: Any,
     *,
     num_batches: int | Literal["first", "all"] = "all",

@@ -276,11 +276,25 @@ class FlatPlan(Plan):
         return repeat_augment(self, k, check)
 
 
+def _for_flat_plans(advice: str) -> Any:
+    """Return a stand-in for a method that only flat plans have. `hasattr` still says that it is not there."""
+
+    def refuse(plan: Plan) -> NoReturn:
+        raise AttributeError(f"{plan!r} has its batches already, and this method is for flat plans. {advice}")
+
+    return property(refuse)
+
+
 class BatchPlan(Plan):
     """A plan whose epoch is a sequence of batches. They stay whole when it is sharded.
 
     One whose batches can hold fewer than its description's `batch_size` also writes `count_indices`.
     """
+
+    batch = _for_flat_plans(
+        "Pass it to Loader as it is. For larger batches, raise its own capacity, max_tokens or batch_size"
+    )
+    repeat = repeat_augment = _for_flat_plans("Repeat a flat plan, and then batch that or pass it as a rule's source")
 
     @abstractmethod
     def open(self, seed: int, epoch: int) -> BatchReader: ...

@@ -49,7 +49,7 @@ class Frames:
         for key in keys:
             falls = (key[1:] < key[:-1]) | ((key[1:] == key[:-1]) & falls)
         falls[offsets[1:-1] - 1] = False
-        return rows[np.lexsort([*keys, np.arange(len(sizes)).repeat(sizes)])] if falls.any() else rows
+        return rows[np.lexsort([*keys, np.arange(len(sizes), dtype=np.int64).repeat(sizes)])] if falls.any() else rows
 
     def segment_offsets(self, rows: Ints | None, offsets: Ints, *, check_order: bool = False) -> Ints:
         """Where segments start among `rows`, and the end. They are sequences in order; None is all rows as they lie.

@@ -36,8 +36,15 @@ def unpack(values: Any) -> Any:
     if _is(values, "pandas.arrays", "DatetimeArray"):
         return np.asarray(values, values.dtype.base)  # In UTC, if it has a zone.
     if _is(values, "pandas.arrays", "ArrowExtensionArray"):
-        return _arrow().array(values)
-    return values
+        values = _arrow().array(values)
+    return values.cast(values.type.value_type) if _encodes_nulls(values) else values
+
+
+def _encodes_nulls(values: Any) -> bool:
+    """Such an Arrow dictionary counts no nulls, and NumPy would read its integers as floats."""
+    if not (_is(values, "pyarrow", "Array", "ChunkedArray") and _is(values.type, "pyarrow", "DictionaryType")):
+        return False
+    return any(chunk.dictionary.null_count for chunk in _as_arrow(values).chunks)
 
 
 def _hugging_face_column(column: Any) -> Any:
@@ -96,7 +103,7 @@ def codes_of(values: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
     pa = _arrow()
     if str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
         column = column.dictionary_encode()
-    if not pa.types.is_dictionary(column.type) or any(chunk.dictionary.null_count for chunk in column.chunks):
+    if not pa.types.is_dictionary(column.type):
         return None
     if column.num_chunks == 1:
         whole = column.chunk(0)

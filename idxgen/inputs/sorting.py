@@ -120,7 +120,7 @@ def _number_by_bytes(array: Column) -> tuple[Column, Ints]:
     distinct = array[firsts[: number_rows(words, codes, firsts)]]
     order = distinct.argsort()
     numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.arange(len(order))
+    numbers[order] = np.arange(len(order), dtype=np.int64)
     return distinct[order], numbers[codes]
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..core.annotations import gives_either_kind
 from ..core.description import Description
 from ..core.layout import Layout
 from ..core.past import starts_afresh
@@ -105,6 +106,7 @@ class _BatchCustom(_Custom, BatchPlan):
         return partial(take_batches, *self._tables(seed, epoch))
 
 
+@gives_either_kind
 def custom(
     make: Callable[[int, int], Any],
     *,

@@ -57,7 +57,7 @@ def _camera_runs(groups: Groups, cameras: Groups) -> tuple[Ints, Ints, Ints]:
             f"cameras must not ignore a row that has an identity, got row {labelled[camera_numbers.argmin()]}. "
             "Pass Groups(cameras, ignore=()) to count its value as one more camera"
         )
-    first_pairs = np.arange(groups.class_count) * cameras.class_count
+    first_pairs = np.arange(groups.class_count, dtype=np.int64) * cameras.class_count
     pairs = Groups(first_pairs.repeat(groups.sizes) + camera_numbers)
     sizes = pairs.sizes
     return labelled[pairs.members], pairs.offsets[:-1].repeat(sizes), sizes.repeat(sizes)

@@ -67,7 +67,7 @@ def _cap_for(target_size: Any, groups: Groups) -> int:
     # For any j, taking the j smallest classes whole and capping the rest bounds the cap from below.
     sizes = np.sort(groups.sizes)
     missing = target - (sizes.cumsum() - sizes)
-    capped_classes = np.arange(len(sizes), 0, -1)
+    capped_classes = np.arange(len(sizes), 0, -1, dtype=np.int64)
     return int(((missing + capped_classes - 1) // capped_classes).max())
 
 

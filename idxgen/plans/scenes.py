@@ -121,7 +121,7 @@ def _segments_by_length(cuts: Ints, offsets: Ints) -> tuple[Ints, Ints, Ints]:
     lengths = cuts[1:] - cuts[:-1]
     if len(cuts) == len(offsets):
         return segment_offsets, cuts[:-1], cuts
-    order = np.lexsort([-lengths, np.arange(len(offsets) - 1).repeat(np.diff(segment_offsets))])
+    order = np.lexsort([-lengths, np.arange(len(offsets) - 1, dtype=np.int64).repeat(np.diff(segment_offsets))])
     return segment_offsets, cuts[order], offsets_of(lengths[order])
 
 

@@ -28,4 +28,4 @@ def split_segments(
     frames.check_length(len(column), "frame_numbers")
     if len(column) == 0:
         return np.zeros(1, np.int64)
-    return frames.segment_offsets(None, np.array([0, len(column)]))
+    return frames.segment_offsets(None, np.array([0, len(column)], np.int64))

@@ -222,3 +222,11 @@ for column in (pd.Series(names), pd.Categorical(names), pl.Series(names), pl.Dat
 assert len(idxgen.repeat_factor(pl.Series([[3], [3, 4]]), threshold=0)) == 2
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("wrap", [lambda column: column, lambda column: pa.chunked_array([column])])
+def test_large_labels_stay_apart_in_a_dictionary_that_encodes_its_nulls(wrap):
+    column = wrap(pa.array([2**60, 2**60 + 1, None, 2**60]).dictionary_encode(null_encoding="encode"))
+    assert ig.Groups(column, ignore=[None]).class_numbers().tolist() == [0, 1, -1, 0]
+    with pytest.raises(ValueError, match=r"missing.*row 2"):
+        ig.Groups(column)

@@ -128,7 +128,7 @@ class ColumnCosts:
         for strand in self._strands(epoch) if epochs_differ else ():
             if width := self._uneven_width(strand):
                 excess, own_variance = self._once(self._stretches, self._measure_stretches, strand, width)
-                scale = strand.copies * float(min(strand.draws, 1))  # An epoch can end among the copies of one draw.
+                scale = strand.copies * min(float(strand.draws), 1)  # An epoch can end among the copies of one draw.
                 excesses.append(excess * scale)
                 variance += own_variance * scale * scale
         return Clusters(excesses, variance)

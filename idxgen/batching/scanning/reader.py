@@ -200,7 +200,7 @@ class Scan:
 def _in_groups(batcher: LengthBatcher, held: Ragged, fresh: Ragged, key: int, is_last: bool) -> tuple[Ragged, Ragged]:
     """The batches in groups of equal cost, and those of an incomplete group, which waits for the next window."""
     indices, offsets = join_batches([held, fresh])
-    batches = indices, np.asarray(offsets)
+    batches = indices, np.asarray(offsets, np.int64)
     count = count_of(batches)
     ranks = batcher.cost.ranks
     ready = count if is_last else count - count % ranks

@@ -30,11 +30,11 @@ def _plan_for(dataset: Any, strategy: Callable[[Any], idxgen.FlatPlan]) -> idxge
         raise ValueError("get_class_boundaries() must give at least one class with items")
     size = len(dataset) if hasattr(dataset, "__len__") else int(ends.max())
     refuse_rows((ends > size) & (sizes > 0), ends, "a class's end", f"be at most the dataset's length, {size}")
-    plan = strategy(np.arange(len(sizes)).repeat(sizes))
+    plan = strategy(np.arange(len(sizes), dtype=np.int64).repeat(sizes))
     shifts = (starts - (sizes.cumsum() - sizes))[sizes > 0]
     if plan.dataset_size == size and not shifts.any():
         return plan
-    return plan.over(np.arange(plan.index_bound) + shifts.repeat(sizes[sizes > 0]), dataset_size=size)
+    return plan.over(np.arange(plan.index_bound, dtype=np.int64) + shifts.repeat(sizes[sizes > 0]), dataset_size=size)
 
 
 class _ClassAware(DropIn, Sampler):

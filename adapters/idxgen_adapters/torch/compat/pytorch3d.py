@@ -76,7 +76,7 @@ class SceneBatchSampler(DropIn, BatchSampler):
                 "max_time_gap": self.consecutive_frames_max_gap_seconds,
             }
         plan = idxgen.scenes(
-            np.arange(len(names)).repeat(sizes),
+            np.arange(len(names), dtype=np.int64).repeat(sizes),
             batch_size=self.batch_size,
             num_batches=self.num_batches,
             frames_per_sequence=self.images_per_seq_options,

@@ -102,11 +102,11 @@ class RowGatherer:
         own = torch.from_numpy(self._shard[len(self.rows)]).to(self._trainer.accelerator.device)
         by_rank = [part.cpu().numpy() for part in self._from_each_rank(own)]
         rows = np.concatenate(by_rank)
-        rows = rows * self._copies + np.arange(len(rows)) % self._copies
+        rows = rows * self._copies + np.arange(len(rows), dtype=np.int64) % self._copies
         first = np.sort(np.unique(rows, return_index=True)[1])
         self._kept = first[~self._seen[rows[first]]]
         self._sizes = [len(part) for part in by_rank]
-        self._ranks_of_kept = np.arange(len(by_rank)).repeat(self._sizes)[self._kept]
+        self._ranks_of_kept = np.arange(len(by_rank), dtype=np.int64).repeat(self._sizes)[self._kept]
         self._seen[rows] = True
         self.rows.append(rows[self._kept])
 
