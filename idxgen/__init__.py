@@ -18,13 +18,15 @@ from .plans.custom import custom
 from .plans.draws import uniform, weighted
 from .plans.identities import identities
 from .plans.orders import cycle, sequential, shuffled
-from .plans.quotas import capped, tempered
+from .plans.quotas import capped, proportioned, tempered
 from .plans.repeats import repeat_factor
 from .plans.round_robin import round_robin
 from .plans.scenes import scenes
+from .tokens.windows import TokenWindows, token_windows
 from .tools.choice import capped_choice
 from .tools.class_weights import class_weights
 from .tools.dataset_order import in_dataset_order
+from .tools.finding import find
 from .tools.scatter import scatter
 from .tools.segments import split_segments
 from .tools.windows import window_starts
@@ -38,6 +40,7 @@ __all__ = [
     "Groups",
     "Plan",
     "Shard",
+    "TokenWindows",
     "audit",
     "balanced",
     "batches",
@@ -48,11 +51,13 @@ __all__ = [
     "class_weights",
     "custom",
     "cycle",
+    "find",
     "grouped",
     "identities",
     "in_dataset_order",
     "mix",
     "packed",
+    "proportioned",
     "repeat_factor",
     "round_robin",
     "scatter",
@@ -63,6 +68,7 @@ __all__ = [
     "split_segments",
     "stack",
     "tempered",
+    "token_windows",
     "uniform",
     "weighted",
     "window_starts",

@@ -46,6 +46,9 @@ def main() -> None:
     ig.balanced([0, 1, 1]).indices(seed=0, epoch=MAX_EPOCH)
     ig.capped_choice(99, 5, replace=False, seed=0, epoch=0)
     ig.audit(ig.shuffled(9), [0] * 9, seed=0)
+    for whole in (False, True):
+        windows = ig.token_windows(np.arange(400, dtype=np.int64) % 23, size=16, whole=whole).without_documents([1])
+        windows.spans(windows.indices(seed=0, epoch=1)[0])
     folders = [str(folder) for folder in cache_folders() if any(folder.glob("*.nbc"))]
     if not folders:
         raise SystemExit("the kernels could not be stored; set NUMBA_CACHE_DIR to a folder that can be written")

@@ -3,23 +3,23 @@
 numba has another type for such an array. It would compile each kernel again, and refuse those that mix both types.
 """
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 
-class _SameMemory:
-    """It shows NumPy an array's memory without the read-only flag, and keeps that memory alive."""
-
-    def __init__(self, array: np.ndarray[Any, Any]) -> None:
-        self._array = array
-        self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+def writable_view(array: NDArray[Any], shift: int = 0, **layout: Any) -> NDArray[Any]:
+    """Return the array's memory without the read-only flag, from `shift` bytes on and in another `layout` if given."""
+    interface = {**array.__array_interface__, **layout, "data": (array.ctypes.data + shift, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
 
 def _with_one_type(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "iuf":
         aligned = np.require(np.asarray(value), requirements=["ALIGNED"])
-        return aligned if aligned.flags.writeable else np.asarray(_SameMemory(aligned))
+        return aligned if aligned.flags.writeable else writable_view(aligned)
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(_with_one_type, value))
     return value

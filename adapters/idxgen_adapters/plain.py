@@ -11,7 +11,9 @@ from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import MAX_LENGTH
 from idxgen.running import Adapter, Arrays, Feed, Form, Pass, PassIterator, Piece
 
-__all__ = ["CycleIter", "Sampler"]
+from .windows import WindowDataset
+
+__all__ = ["CycleIter", "Sampler", "WindowDataset"]
 
 
 class Sampler(Adapter):

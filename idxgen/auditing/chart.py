@@ -14,12 +14,14 @@ _DATA_COLOUR = "#8a8f98"
 _SAMPLE_COLOUR = "#1f6fd0"
 
 
-def draw(title: str, usages: dict[str, Usage], efficiencies: dict[str, float], reached: Floats) -> Any:
+def draw(title: str, usages: dict[str, Usage], efficiencies: dict[str, float], reached: Floats | None) -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
         raise ImportError("Audit.plot needs matplotlib: pip install matplotlib") from error
-    widths = [3] * len(usages) + [1.5] * bool(efficiencies) + [2]
+    widths = [3] * len(usages) + [1.5] * bool(efficiencies) + [2] * (reached is not None)
+    if not widths:
+        raise ValueError("this audit has no sources and counts no rows, so there is nothing to draw; print it instead")
     figure, axes = pyplot.subplots(
         ncols=len(widths), width_ratios=widths, figsize=(2 * sum(widths), 3.6), layout="constrained", squeeze=False
     )
@@ -28,7 +30,8 @@ def draw(title: str, usages: dict[str, Usage], efficiencies: dict[str, float], r
         _plot_shares(panel, kind, usage)
     if efficiencies:
         _plot_efficiencies(axes[0, -2], efficiencies)
-    _plot_reach(axes[0, -1], reached)
+    if reached is not None:
+        _plot_reach(axes[0, -1], reached)
     for panel in axes[0]:
         panel.spines[["top", "right"]].set_visible(False)
         panel.yaxis.set_major_formatter(lambda share, _: percent(share))

@@ -36,33 +36,43 @@ class Usage(NamedTuple):
         data_shares: the share of all rows that is in it.
         sample_shares: the share of all samples that is in it.
         reached: the share of its rows that is used at all.
-        repeats: the most uses of one of its rows.
+        repeats: the most uses of one of its rows. It and `reached` are None where rows are not counted.
+        data_length_shares: its share of all rows' length. It and the next are None without lengths.
+        sample_length_shares: its share of all samples' length.
     """
 
     names: Column
     sizes: Ints
     data_shares: Floats
     sample_shares: Floats
-    reached: Floats
-    repeats: Ints
+    reached: Floats | None = None
+    repeats: Ints | None = None
+    data_length_shares: Floats | None = None
+    sample_length_shares: Floats | None = None
 
     @classmethod
-    def of(cls, sets: RowSets, uses: Ints) -> "Usage":
+    def of(cls, sets: RowSets, uses: Ints, lengths: Floats | None) -> "Usage":
         sizes = np.diff(sets.offsets)
         starts = sets.offsets[:-1]
         by_set = uses[sets.members]
+
+        def shares_of(amounts: Column) -> Floats:
+            return np.add.reduceat(amounts[sets.members], starts) / (amounts.sum() or 1)
+
         return cls(
             names=sets.names,
             sizes=sizes,
             data_shares=sizes / len(uses),
-            sample_shares=np.add.reduceat(by_set, starts) / max(uses.sum(), 1),
+            sample_shares=shares_of(uses),
             reached=np.add.reduceat(by_set > 0, starts, dtype=np.int64) / sizes,
             repeats=np.maximum.reduceat(by_set, starts),
+            data_length_shares=None if lengths is None else shares_of(lengths),
+            sample_length_shares=None if lengths is None else shares_of(lengths * uses),
         )
 
     def largest_first(self) -> "Usage":
         order = np.argsort(-self.sizes, kind="stable")
-        return Usage._make(column[order] for column in self)
+        return Usage._make(None if column is None else column[order] for column in self)
 
 
 def _by_class(offsets: Ints, numbers: Ints, names: Column) -> RowSets:
@@ -128,6 +138,17 @@ def _joined_sources(plan: Plan) -> tuple[Plan, ...]:
     supplies = list(plan.supplies())
     keeps_indices = len(supplies) == 1 and supplies[0].to_row is int
     return _joined_sources(supplies[0].part) if keeps_indices else ()
+
+
+def _rows_in_a_lap(plan: Plan) -> int:
+    """Token windows have an index for each lap, but their data is that of one."""
+    return sum(map(_rows_in_a_lap, _joined_sources(plan))) or plan.index_bound // plan.description.laps
+
+
+def usage_of_sources(plan: Plan, sources: RowSets, samples: Ints) -> Usage:
+    """Return the figures that need no count for each row, from the samples of each source."""
+    sizes = np.array(list(map(_rows_in_a_lap, _joined_sources(plan))), np.int64)[sources.names]
+    return Usage(sources.names, sizes, sizes / (sizes.sum() or 1), samples / (samples.sum() or 1))
 
 
 def sources_of(plan: Plan) -> RowSets:

@@ -7,19 +7,20 @@ import numpy as np
 from ..batching.lengths import read_lengths
 from ..batching.rule import BatchRule
 from ..combinators.indices import MappedIndices
+from ..combinators.parts import all_parts
 from ..core.layout import Tail
 from ..core.plan import Plan, check_plan, check_seed, seed_word
+from ..core.receiving import MAX_RANKS, receive
 from ..inputs.arguments import MAX_EPOCH, integer
 from ..inputs.columns import check_same_length
 from ..kernels.tally import tally
-from .classes import NO_SETS, Usage, read_classes, sources_of
-from .receiving import receive
+from ..kernels.words import ABSENT
+from .classes import NO_SETS, Usage, read_classes, sources_of, usage_of_sources
 from .report import Audit
 from .work import Work
 
-MAX_ROWS = 2**31
+MOST_COUNTED_ROWS = 2**31
 MAX_SAMPLES = 2**40
-MAX_RANKS = 2**20
 MAX_SHARDS = 2**26
 MAX_BATCHES = 2**28
 
@@ -35,7 +36,7 @@ def _count_rows(plan: Plan, sizes: dict[str, int]) -> int:
         check_same_length(rows, reference, size, name)
         if plan.index_bound > size:
             raise ValueError(f"{name} must cover the plan's rows, up to row {plan.index_bound - 1}, got {size} {name}")
-    return integer(plan.index_bound if rows is None else rows, "the number of rows to audit", 1, MAX_ROWS)
+    return integer(plan.index_bound if rows is None else rows, "the number of rows to audit", 1)
 
 
 def _top_up(plan: Plan, draws: float) -> float | None:
@@ -60,7 +61,8 @@ def audit(
 
     `labels` has a label or a list of labels for each row of the dataset, or is a 0/1 matrix. With `lengths`, the
     report also says how much of the model's work is on real tokens. Counting goes in chunks, with memory in
-    proportion to the rows, and shows a progress bar once it has taken two seconds.
+    proportion to the rows, and shows a progress bar once it has taken two seconds. For token windows, and beyond
+    2^31 rows, it leaves out the figures that need a count for each row.
 
     >>> from idxgen import balanced
     >>> labels = [0] * 8 + [1] * 2
@@ -82,37 +84,50 @@ def audit(
         sizes["lengths"] = len(lengths)
     rows = _count_rows(plan, sizes)
     layouts = [plan.layout(rank=rank, world_size=world_size, tail=tail) for rank in range(world_size)]
-    total = integer(epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES)
+    integer(epochs * sum(layout.size for layout in layouts), "the number of samples to audit", 0, MAX_SAMPLES)
+    total = epochs * sum(layout.units for layout in layouts)
     work = None
     if lengths is not None:
         integer(world_size * layouts[0].steps, "with lengths, the number of batches in an epoch", 0, MAX_BATCHES)
         work = Work(plan, lengths, world_size, layouts[0].steps)
-    uses = np.zeros(rows, np.int64)
+    has_laps = any(part.description.laps > 1 for part in all_parts(plan))
+    uses = np.zeros(rows, np.int64) if sizes or (rows <= MOST_COUNTED_ROWS and not has_laps) else None
+    sources = sources_of(plan)
+    from_sources = np.zeros(len(sources.names), np.int64)
+    samples = 0
     reached = [0]
     padding = np.zeros(world_size, np.int64)
     with tqdm(total=total, desc="audit", unit_scale=True, delay=2, leave=False) as progress:
         for epoch in range(epochs):
             reached.append(reached[-1])
-            for received in receive(plan, layouts, word, epoch, padding):
-                reached[-1] += tally(received.batches[0], uses)
+            for received in receive(plan, layouts, word, epoch):
+                indices = received.batches[0]
+                samples += len(indices)
+                if uses is not None:
+                    reached[-1] += tally(indices, uses)
+                elif len(from_sources):
+                    tally(sources.offsets[1:].searchsorted(indices, "right"), from_sources)
+                if np.any(received.padding):
+                    padding[np.asarray(received.slots, np.int64) % world_size] += received.padding
                 if work:
                     work.add(received.slots, *received.ragged())
-                progress.update(received.positions)
+                progress.update(len(received.slots))
             if work:
                 work.end_epoch()
-    by_class = Usage.of(classes, uses)
+    row_lengths = work.lengths if work else None
+    by_class = Usage.of(classes, ABSENT if uses is None else uses, row_lengths)
     fill, step_efficiency, saving = work.efficiency() if work else (None, None, None)
     return Audit(
         repr(plan).strip("<>"),
         *by_class,
-        reached=np.array(reached[1:]) / rows,
-        most_repeats=int(uses.max()),
-        samples=int(uses.sum()),
+        reached=None if uses is None else np.array(reached[1:]) / rows,
+        most_repeats=None if uses is None else int(uses.max()),
+        samples=samples,
         steps=np.array([layout.units for layout in layouts], np.int64),
         padding=padding / epochs,
-        sources=Usage.of(sources_of(plan), uses),
+        sources=usage_of_sources(plan, sources, from_sources) if uses is None else Usage.of(sources, uses, row_lengths),
         fill=fill,
         step_efficiency=step_efficiency,
         ranks_saving=saving,
-        top_up=_top_up(plan, int(uses.sum() - padding.sum()) / epochs),
+        top_up=_top_up(plan, (samples - int(padding.sum())) / epochs),
     )

@@ -1,6 +1,7 @@
 """The result of an audit, as numbers, text and HTML."""
 
 import html
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import starmap
 from typing import Any
@@ -25,7 +26,10 @@ class Audit:
         sample_shares: each class's share of the samples.
         class_reached: the share of each class's rows that is used at all.
         class_repeats: the most uses of one row, in each class.
-        reached: the share of all rows that has been used, after each epoch.
+        data_length_shares: each class's share of all rows' length. It and the next are None without lengths.
+        sample_length_shares: each class's share of all samples' length.
+        reached: the share of all rows that has been used, after each epoch. It and the next are None for token
+            windows, and beyond 2^31 rows.
         most_repeats: the most uses of one row over the run.
         samples: the indices that all ranks receive over the run.
         steps: each rank's steps per epoch.
@@ -42,10 +46,12 @@ class Audit:
     class_sizes: Ints
     data_shares: Floats
     sample_shares: Floats
-    class_reached: Floats
-    class_repeats: Ints
-    reached: Floats
-    most_repeats: int
+    class_reached: Floats | None
+    class_repeats: Ints | None
+    data_length_shares: Floats | None
+    sample_length_shares: Floats | None
+    reached: Floats | None
+    most_repeats: int | None
     samples: int
     steps: Ints
     padding: Floats
@@ -58,7 +64,10 @@ class Audit:
     def _usages(self) -> dict[str, Usage]:
         """Those that there are: the classes, largest first, and the sources."""
         shares = self.data_shares, self.sample_shares
-        by_class = Usage(self.classes, self.class_sizes, *shares, self.class_reached, self.class_repeats)
+        length_shares = self.data_length_shares, self.sample_length_shares
+        by_class = Usage(
+            self.classes, self.class_sizes, *shares, self.class_reached, self.class_repeats, *length_shares
+        )
         usages = {"class": by_class.largest_first(), "source": self.sources}
         return {kind: usage for kind, usage in usages.items() if len(usage.names)}
 
@@ -67,13 +76,20 @@ class Audit:
             return {}
         return {"fill": self.fill, "step efficiency": self.step_efficiency}
 
-    def _summary(self) -> list[str]:
+    def _reach(self) -> list[str]:
+        if self.reached is None:
+            return [f"{self.samples:,} samples"]
         epochs = [f"{epoch + 1}: {self.reached[epoch]:.1%}" for epoch in _ends(range(len(self.reached)), 3)]
         if len(epochs) < len(self.reached):
             epochs.insert(3, "...")
-        lines = [
+        return [
             f"data reached after epoch {', '.join(epochs)}",
             f"most repeats of one item: {self.most_repeats:,}, in {self.samples:,} samples",
+        ]
+
+    def _summary(self) -> list[str]:
+        lines = [
+            *self._reach(),
             f"world size {len(self.steps):,}; per rank and epoch: "
             f"steps {_span(self.steps)}, padded indices {_span(self.padding)}",
         ]
@@ -110,20 +126,22 @@ class Audit:
 
 
 def _table(kind: str, usage: Usage) -> list[list[str]]:
-    rows = [
-        [
-            short_name(usage.names[number]),
-            f"{usage.sizes[number]:,}",
-            percent(usage.data_shares[number]),
-            percent(usage.sample_shares[number]),
-            f"{usage.reached[number]:.1%}",
-            f"{usage.repeats[number]:,}",
-        ]
-        for number in _ends(range(len(usage.names)), _SHOWN)
-    ]
+    every_column: dict[str, tuple[Column | None, Callable[[Any], str]]] = {
+        kind: (usage.names, short_name),
+        "items": (usage.sizes, "{:,}".format),
+        "of data": (usage.data_shares, percent),
+        "of samples": (usage.sample_shares, percent),
+        "of data length": (usage.data_length_shares, percent),
+        "of sample length": (usage.sample_length_shares, percent),
+        "reached": (usage.reached, "{:.1%}".format),
+        "most repeats": (usage.repeats, "{:,}".format),
+    }
+    columns = {heading: (values, show) for heading, (values, show) in every_column.items() if values is not None}
+    shown = _ends(range(len(usage.names)), _SHOWN)
+    rows = [[show(values[number]) for values, show in columns.values()] for number in shown]
     if hidden := len(usage.names) - len(rows):
-        rows.insert(_SHOWN, [f"({hidden:,} more)", *[""] * 5])
-    return [[kind, "items", "of data", "of samples", "reached", "most repeats"], *rows]
+        rows.insert(_SHOWN, [f"({hidden:,} more)", *[""] * (len(columns) - 1)])
+    return [list(columns), *rows]
 
 
 def _html_table(table: list[list[str]]) -> str:

@@ -44,7 +44,7 @@ class Work:
         self._padded = not all_ruled or any(cost.padded for cost in rules)
         self._budget = budgets.pop() if all_ruled and len(budgets) == 1 else math.inf
         self._takes_ranks = all_ruled and (len(rules) > 1 or rules[0].ranks % world_size != 0)
-        self._lengths = lengths.astype(np.float64)
+        self.lengths = lengths.astype(np.float64)
         self._epoch: Floats = np.zeros((steps, world_size))  # What each batch costs.
         self._world_size = world_size
         self._real = 0.0
@@ -54,7 +54,7 @@ class Work:
 
     def add(self, slots: range, indices: Ints, offsets: Ints) -> None:
         """Count some batches. The slot of each is its step times the world size, plus its rank."""
-        lengths = self._lengths[indices]
+        lengths = self.lengths[indices]
         if self._padded:
             costs = np.maximum.reduceat(lengths, offsets[:-1]) * np.diff(offsets)
         else:

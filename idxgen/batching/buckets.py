@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..arithmetic import divide_up
+from ..core.calls import recorded
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import BatchReader
 from ..fingerprint import Identity
@@ -130,6 +131,7 @@ class _Bucketer(LengthBatcher):
         return draws // self.most if self.drop_last else divide_up(draws, self.most)
 
 
+@recorded(columns=["lengths"])
 def bucketed(
     lengths: Any,
     *,

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arithmetic import offsets_of
+from ..core.calls import recorded
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.stream import take_batches
 from ..fingerprint import Identity
@@ -210,6 +211,7 @@ class _Grouper(Batcher):
         return int(rounded(load / self._sizes).astype(np.int64).sum())
 
 
+@recorded(columns=["keys"])
 def grouped(
     keys: Any,
     *,

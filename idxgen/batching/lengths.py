@@ -47,19 +47,19 @@ def _read_limit(limit: Any, name: str, timed: bool) -> float:
     return nanoseconds
 
 
-def read_lengths(lengths: Any, limit: Any = None, limit_name: str = "") -> Lengths:
+def read_lengths(lengths: Any, limit: Any = None, limit_name: str = "", name: str = "lengths") -> Lengths:
     """Lengths that are at most the limit, which is infinite if there is none."""
-    column = read_complete(lengths, "lengths")
+    column = read_complete(lengths, name)
     timed = len(column) > 0 and isinstance(column[0], _SPANS)
     if len(column) and column.dtype.kind in "iu" and column.min() >= 0:
         values, longest = column, float(column.max())
     else:
-        values, longest = read_non_negative(_nanoseconds(column) if timed else column, "lengths")
+        values, longest = read_non_negative(_nanoseconds(column) if timed else column, name)
     most = math.inf if limit is None else _read_limit(limit, limit_name, timed)
     if longest > min(most, LONGEST):
         wide = values.astype(np.float64)
         shown = column if timed else wide
-        refuse_rows(wide > LONGEST, shown, "lengths", "be at most 104 days" if timed else "be at most 2^53")
+        refuse_rows(wide > LONGEST, shown, name, "be at most 104 days" if timed else "be at most 2^53")
         row = int((wide > most).argmax())
         raise ValueError(
             f"lengths must be at most {limit_name}={limit}, got {shown[row]} at row {row}. Raise {limit_name}, or "

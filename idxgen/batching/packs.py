@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arithmetic import offsets_of
+from ..core.calls import recorded
 from ..core.plan import BatchPlan, FlatPlan
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.columns import refuse_rows
@@ -74,6 +75,7 @@ def _pack_every_row(lengths: Column, capacity: int, most: int, cost: Cost, shuff
     return Slots(identity, len(lengths), (offsets, members), (cuts[:-1], cuts[1:]), slots, order, cost)
 
 
+@recorded(columns=["lengths"])
 def packed(
     lengths: Any,
     *,

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
 from ..core.annotations import gives_either_kind
+from ..core.calls import recorded
 from ..core.description import CHUNK, Supply
 from ..core.layout import Layout
 from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
@@ -122,6 +123,11 @@ class _Mix(Plan):
             marks=marks if self._check else tuple,
             read_ahead=read_ahead_of(pasts),
         )
+
+    def _facts(self) -> dict[str, Any]:
+        counts = self._mixture.expected_counts(0, Fraction(len(self), self._ranks))
+        taken = (counts.get(number, 0) * self._ranks for number in range(len(self._plans)))
+        return {"epochs": [float(units / max(len(plan), 1)) for units, plan in zip(taken, self._plans, strict=True)]}
 
     def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
         if length is None:
@@ -251,6 +257,7 @@ def _check_timing(plans: list[Plan], mixture: Mixture, length: int, ranks: int) 
             )
 
 
+@recorded()
 @gives_either_kind
 def mix(
     plans: Iterable[AnyPlan],

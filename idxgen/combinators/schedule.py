@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from ..core.annotations import gives_either_kind
+from ..core.calls import recorded
 from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.past import Past
@@ -108,8 +109,8 @@ def _check_changes(plans: list[Plan]) -> None:
     for row, (earlier, plan) in enumerate(pairwise(plans), 1):
         if changes_of(earlier) != changes_of(plan) and earlier.digest == plan.digest:
             raise ValueError(
-                f"plans must differ in more than a mixture's changes, got {plan!r} at row {row}; "
-                "use one mix, with all the changes, for both epochs"
+                f"plans must differ in more than a mixture's changes or the rows of `without`, got {plan!r} at row "
+                f"{row}; use one plan, with all the changes, for both epochs"
             )
 
 
@@ -127,6 +128,7 @@ def _check_restarts(plans: list[Plan]) -> None:
         )
 
 
+@recorded()
 @gives_either_kind
 def schedule(plans: Iterable[Plan], *, check: bool = True) -> Any:
     """Use plans[e] in epoch e, and the last one from then on. All are flat or all are batched, of one length.

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ..core.calls import recorded
 from ..core.description import Supply
 from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
 from ..core.plan import BatchPlan, FlatPlan, past_of
@@ -79,6 +80,10 @@ class _Stack(BatchPlan):
             marks=marks if self._check else tuple,
         )
 
+    def _facts(self) -> dict[str, Any]:
+        sources = zip(self._counts, self.description.parts, strict=True)
+        return {"epochs": [len(self) * count / max(len(plan), 1) for count, plan in sources]}
+
     def _twin(self, length: int | None, length_was_given: bool) -> Twin | None:
         if length is None:
             return None
@@ -109,6 +114,7 @@ class _Stack(BatchPlan):
         return read
 
 
+@recorded()
 def stack(
     plans: Iterable[FlatPlan],
     counts: Any,

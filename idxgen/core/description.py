@@ -31,6 +31,7 @@ class Description(NamedTuple):
         class_windows: if each epoch takes the next rows of every class, the classes' sizes and how many it takes.
         favours_no_row: whether, in the long run, it gives every row of its dataset equally often.
         is_well_mixed: whether any stretch of its draws is a fair sample, so that neighbours never stay together.
+        laps: how many indices there are for each row of an epoch. Token windows have one for each lap.
         top_up: a function that estimates how many draws a batch rule repeats to fill an epoch, as a share.
     """
 
@@ -48,6 +49,7 @@ class Description(NamedTuple):
     class_windows: tuple[Ints, Ints | int] | None = None
     favours_no_row: bool = False
     is_well_mixed: bool = False
+    laps: int = 1
     top_up: Callable[[], float] = float
 
 

@@ -4,6 +4,7 @@
 only place where an import runs against the layers.
 """
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
@@ -13,10 +14,12 @@ from typing import Any, NoReturn, TypeVar
 from ..fingerprint import Identified, Identity, digest_of
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
 from ..kernels.words import Ints
+from .calls import Call, ColumnNote, recorded
 from .description import Description, Supply
 from .layout import Layout, Tail, check_tail
 from .past import MARK_DIGITS, Mark, Past, Twin
 from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
+from .showing import tree_lines
 from .strands import Strand
 from .stream import batch_stream, flat_stream
 
@@ -31,6 +34,8 @@ class Plan(Identified):
     A strategy subclasses `FlatPlan` or `BatchPlan`, passes its description here, and writes `identity`, `open` and
     `_past`.
     """
+
+    _built_by: Call | None = None
 
     def __init__(self, description: Description) -> None:
         self._description = description
@@ -122,10 +127,61 @@ class Plan(Identified):
         )
 
     def __repr__(self) -> str:
-        unit = "indices" if isinstance(self, FlatPlan) else "batches"
         share = self._description.top_up()
         top_up = f" with a top-up of about {share:.1%}" if share >= _LEAST_TOP_UP else ""
-        return f"<{self._description.name}: {len(self)} {unit} an epoch{top_up}, dataset_size={self.dataset_size}>"
+        return (
+            f"<{self._description.name}: {len(self)} {self._unit} an epoch{top_up}, dataset_size={self.dataset_size}>"
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(tree_lines(self.describe()))
+
+    @property
+    def _unit(self) -> str:
+        return "indices" if isinstance(self, FlatPlan) else "batches"
+
+    def _column_hash(self) -> str:
+        """Return a hash of the tables that the plan has made of its columns. Labels are hashed alone."""
+        tables = [part for part in self.identity() if not isinstance(part, str | int | float | Plan)]
+        groups = [table for table in tables if isinstance(table, Identified)]
+        return digest_of(tuple(groups or tables or [self.digest]))
+
+    def _facts(self) -> dict[str, Any]:
+        """Return what `describe` says of this plan beside its call. "epochs" has an entry for each part."""
+        return {}
+
+    def describe(self) -> dict[str, Any]:
+        """Return a dict of JSON values for a run's log. It is no stored format, and `print(plan)` shows it as a tree.
+
+        It has the call's `name`, the `arguments` that were given, with a column as its length and a hash, and the
+        same for the `parts`. A source of a mixture also has how many of its own `epochs` the first epoch takes.
+
+        >>> import idxgen
+        >>> print(idxgen.mix([idxgen.shuffled(90), idxgen.shuffled(10)], [1, 1], num_samples=60))
+        mix(weights=[1, 1], num_samples=60): 60 indices an epoch
+          shuffled(items=90): 90 indices an epoch, 0.3333 of its epochs taken
+          shuffled(items=10): 10 indices an epoch, 3 of its epochs taken
+        """
+        name, given, parts = self._built_by or Call(self._description.name, {}, None)
+        arguments = copy.deepcopy(given)
+        if columns := [key for key, value in given.items() if isinstance(value, ColumnNote)]:
+            digest = self._column_hash()
+            arguments |= {key: {"length": given[key].length, "hash": digest} for key in columns}
+        described = [part.describe() for part in (self._description.parts if parts is None else parts)]
+        facts = self._facts()
+        for part, epochs in zip(described, facts.pop("epochs", ()), strict=False):
+            part["epochs"] = epochs
+        if (top_up := self._description.top_up()) >= _LEAST_TOP_UP:
+            facts["top_up"] = top_up
+        sizes = {"length": len(self), "unit": self._unit, "dataset_size": self.dataset_size}
+        return {
+            "name": name,
+            "arguments": arguments,
+            **sizes,
+            "fingerprint": self.fingerprint,
+            **facts,
+            "parts": described,
+        }
 
     @property
     def dataset_size(self) -> int | None:
@@ -211,6 +267,7 @@ class Plan(Identified):
         """One rank's share of an epoch as an int64 array: short for `shard(...).indices()`."""
         return self.shard(seed=seed, epoch=epoch, rank=rank, world_size=world_size, tail=tail).indices()
 
+    @recorded(columns=["indices"])
     def over(self: AnyPlan, indices: Any, *, dataset_size: int | None = None) -> AnyPlan:
         """The same plan on a subset: where it gave i, it gives indices[i].
 
@@ -238,6 +295,7 @@ class FlatPlan(Plan):
     def count_indices(self, layout: Layout) -> int:
         return layout.size
 
+    @recorded()
     def batch(self, size: int, *, parts: int | None = None, interleaved: bool = False) -> "BatchPlan":
         """Consecutive runs of `size` indices; the last may be short.
 
@@ -254,6 +312,7 @@ class FlatPlan(Plan):
 
         return batch(self, size, parts, interleaved)
 
+    @recorded()
     def repeat(self, k: int) -> "FlatPlan":
         """Each index `k` times in a row, so the epoch is `k` times as long.
 
@@ -265,6 +324,7 @@ class FlatPlan(Plan):
 
         return repeat(self, k)
 
+    @recorded()
     def repeat_augment(self, k: int, *, check: bool = True) -> "FlatPlan":
         """Repeated augmentation: the same length, and position p holds what stood at p // k.
 
@@ -274,6 +334,25 @@ class FlatPlan(Plan):
         from ..combinators.repeat import repeat_augment
 
         return repeat_augment(self, k, check)
+
+    @recorded(columns=["rows"])
+    def without(self, rows: Any) -> "FlatPlan":
+        """Return the same plan, in which each of these rows gives way to the row of a random other position.
+
+        All other positions and the length stay. So a state loads with or without it, also where it is a source of a
+        `mix` or `stack`.
+
+        Raises:
+            TypeError: for a mixture, a repeat or a schedule, where it belongs on the source.
+            ValueError: for a plan that evaluates, and where more than half the draws would be replaced.
+
+        >>> import idxgen
+        >>> 3 in idxgen.shuffled(9).without([3]).indices(seed=0, epoch=0)
+        False
+        """
+        from ..combinators.without import without
+
+        return without(self, rows)
 
 
 def _for_flat_plans(advice: str) -> Any:
@@ -294,6 +373,7 @@ class BatchPlan(Plan):
     batch = _for_flat_plans(
         "Pass it to Loader as it is. For larger batches, raise its own capacity, max_tokens or batch_size"
     )
+    without = _for_flat_plans("Call it on the flat plan, before .batch(size), or on a rule's source")
     repeat = repeat_augment = _for_flat_plans("Repeat a flat plan, and then batch that or pass it as a rule's source")
 
     @abstractmethod

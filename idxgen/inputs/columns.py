@@ -91,10 +91,10 @@ def read_non_negative(values: Any, name: str) -> tuple[Floats, float]:
     return array, largest
 
 
-def read_weights(values: Any) -> tuple[Floats, float]:
-    weights, heaviest = read_non_negative(values, "weights")
+def read_weights(values: Any, name: str = "weights") -> tuple[Floats, float]:
+    weights, heaviest = read_non_negative(values, name)
     if heaviest == 0:
-        raise ValueError(f"weights must not all be zero, got {len(weights)} zeros")
+        raise ValueError(f"{name} must not all be zero, got {len(weights)} zeros")
     return weights, heaviest
 
 

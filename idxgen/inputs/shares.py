@@ -13,10 +13,10 @@ from .columns import read_complete, read_weights, rounding_of
 _ROUNDED_TOTAL = 2**52
 
 
-def whole_shares(weights: Any) -> list[int]:
+def whole_shares(weights: Any, name: str = "weights") -> list[int]:
     """Coprime integers in the weights' proportions: [0.7, 0.3] and [7, 3] both give [7, 3]."""
-    column = read_complete(weights, "weights")
-    floats, _ = read_weights(column)
+    column = read_complete(weights, name)
+    floats, _ = read_weights(column, name)
     if column.dtype.kind != "f" or (np.floor(floats) == floats).all():
         shares = list(map(int, column.tolist()))
     else:

@@ -5,6 +5,7 @@ fall in the grid's spare cells are enciphered again until they are inside. Tiny 
 many rounds, so a position is followed through the swaps of an exact Fisher-Yates shuffle instead.
 
 `permute` takes one key and size, `permute_lanes` one of each per position. They agree, and the first is faster.
+`unpermute` runs the first backwards.
 """
 
 import numpy as np
@@ -147,6 +148,44 @@ def permute(values: Ints, key: int, size: int) -> None:
             values[u64(places[i])] = strays[i]
             places[u64(count)] = places[i]
             count += strays[i] >= size
+
+
+@kernel
+def _decipher(values: Ints, key: int, size: int) -> None:
+    """A step from zero tells how far the cipher has moved a row or a column."""
+    columns = lane_row()
+    rows = lane_row()
+    key0, key1 = _halves(key, size)
+    bits, height, rounds = _grid(size)
+    mask = u32((1 << i64(bits)) - 1)
+    for start in range(0, len(values), LANES):
+        count = smaller(len(values) - start, LANES)
+        for i in range(count):
+            columns[i] = values[u64(start + i)] & i64(mask)
+            rows[i] = values[u64(start + i)] >> i64(bits)
+        for number in range(i64(rounds) - 1, -1, -1):
+            for i in range(_padded(count)):
+                columns[i] = u32(columns[i] - _step_column(u32(0), rows[i], number, u32(32 - bits), key0, key1)) & mask
+            for i in range(_padded(count)):
+                row = u32(rows[i] - _step_row(u32(0), columns[i], number, height, key0, key1))
+                rows[i] = smaller(row, u32(row + height))
+        for i in range(count):
+            values[u64(start + i)] = (i64(rows[i]) << i64(bits)) | i64(columns[i])
+
+
+@kernel
+def unpermute(values: Ints, key: int, size: int) -> None:
+    """Replace each value with the one that `permute` sends to it."""
+    if size <= TINY:
+        key0, key1 = _halves(key, size)
+        for top in range(size - 1, 0, -1):
+            for i in range(len(values)):
+                values[i] = _swap(u32(values[i]), top, key0, key1)
+        return
+    _decipher(values, key, size)
+    for i in range(len(values)):
+        while values[i] >= size:
+            _decipher(values[i : i + 1], key, size)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..core.calls import recorded
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
@@ -54,6 +55,7 @@ class _Balanced(ClassPlan):
         return read
 
 
+@recorded(columns=["labels"])
 def balanced(labels: Any, *, per_class: PerClass = "mean", shuffle: bool = True) -> FlatPlan:
     """Rounds that visit each class once, `per_class` of them.
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.calls import recorded
 from ..core.description import Description, chunk_for
 from ..core.layout import Layout
 from ..core.past import starts_afresh
@@ -62,6 +63,7 @@ class _ReadyBatches(BatchPlan):
         return read
 
 
+@recorded(columns=["lists"])
 def batches(lists: Any, *, shuffle: bool = True, dataset_size: int | None = None) -> BatchPlan:
     """Ready-made batches, kept whole, in a fresh order each epoch.
 

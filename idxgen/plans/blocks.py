@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
+from ..core.calls import recorded
 from ..core.description import Description
 from ..core.past import starts_afresh
 from ..core.plan import FlatPlan
@@ -78,6 +79,7 @@ class _UnequalBlocks(FlatPlan):
         return read
 
 
+@recorded(columns=["items", "block_size"])
 def block_shuffled(items: Any, *, block_size: Any, window: int) -> FlatPlan:
     """Every item once: blocks in shuffled order, with the items of each `window` consecutive blocks mixed.
 

@@ -48,7 +48,7 @@ class ClassPlan(FlatPlan):
         if self.description.class_windows is None:
             return len(self)
         sizes, widths = self.description.class_windows
-        return len(self) * (int(((sizes - 1) // np.maximum(widths, 1)).max()) + 1)
+        return len(self) * (int(((sizes - 1) // np.maximum(widths, 1) * (widths > 0)).max()) + 1)
 
     def _past(self, drawn: int) -> Past:
         return Past(self.index_bound, in_first_pass=drawn < self._first_pass)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.annotations import gives_either_kind
+from ..core.calls import recorded
 from ..core.description import Description
 from ..core.layout import Layout
 from ..core.past import starts_afresh
@@ -49,7 +50,7 @@ class _Custom(Plan):
         self._hashes: dict[str, str] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._make, self.description, self._inputs)
+        return type(self), (self._make, self.description, self._inputs), {"_built_by": self._built_by}
 
     def identity(self) -> Identity:
         return "custom", self._inputs, len(self), self.index_bound, isinstance(self, BatchPlan)
@@ -106,6 +107,7 @@ class _BatchCustom(_Custom, BatchPlan):
         return partial(take_batches, *self._tables(seed, epoch))
 
 
+@recorded(hidden=["depends_on"])
 @gives_either_kind
 def custom(
     make: Callable[[int, int], Any],

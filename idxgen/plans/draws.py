@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.calls import recorded
 from ..core.description import Description
 from ..core.past import draws_independently, starts_afresh
 from ..core.plan import FlatPlan
@@ -92,6 +93,7 @@ class _Successive(FlatPlan):
         return order
 
 
+@recorded(columns=["items"])
 def uniform(items: Any, *, num_samples: int | None = None) -> FlatPlan:
     """Independent uniform draws, by default as many as there are items.
 
@@ -101,6 +103,7 @@ def uniform(items: Any, *, num_samples: int | None = None) -> FlatPlan:
     return on_items(items, lambda size: _Uniform(size, num_samples))
 
 
+@recorded(columns=["weights"])
 def weighted(weights: Any, *, num_samples: int | None = None, replacement: bool = True) -> FlatPlan:
     """Draws in proportion to the weights. A weight of zero is never drawn.
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arithmetic import divide_up
+from ..core.calls import recorded
 from ..core.description import Description
 from ..core.past import starts_afresh
 from ..core.plan import BatchPlan
@@ -63,6 +64,7 @@ def _camera_runs(groups: Groups, cameras: Groups) -> tuple[Ints, Ints, Ints]:
     return labelled[pairs.members], pairs.offsets[:-1].repeat(sizes), sizes.repeat(sizes)
 
 
+@recorded(columns=["labels", "cameras"])
 def identities(
     labels: Any,
     *,

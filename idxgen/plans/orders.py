@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from ..core.calls import recorded
 from ..core.description import CHUNK, Description
 from ..core.layout import Tail
 from ..core.past import Past, Twin, length_mark, twin_in_first_epoch
@@ -70,6 +71,7 @@ def _shuffle_laps(size: int, seed: int, lap: int, offset: int, values: Ints) -> 
         shuffle_many_laps(size, seed, lap, offset, values)
 
 
+@recorded(columns=["items"])
 def sequential(items: Any) -> FlatPlan:
     """Every item once, in order. `items` is a size or an array of indices. Its default tail is "exact".
 
@@ -79,6 +81,7 @@ def sequential(items: Any) -> FlatPlan:
     return on_items(items, lambda size: _Laps("sequential", size, size, shuffle=False, default_tail="exact"))
 
 
+@recorded(columns=["items"])
 def shuffled(items: Any) -> FlatPlan:
     """Every item once, in a fresh uniform order each epoch. For a size, memory is constant.
 
@@ -88,6 +91,7 @@ def shuffled(items: Any) -> FlatPlan:
     return on_items(items, lambda size: _Laps("shuffled", size, size, shuffle=True))
 
 
+@recorded(columns=["items"])
 def cycle(items: Any, *, num_samples: int, shuffle: bool = True) -> FlatPlan:
     """Laps over the items, each a fresh permutation. An epoch goes on where the last one stopped.
 

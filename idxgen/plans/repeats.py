@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arithmetic import offsets_of
+from ..core.calls import recorded
 from ..core.description import Description
 from ..core.past import starts_afresh
 from ..core.plan import FlatPlan
@@ -66,6 +67,7 @@ def _rarest_counts(label_sets: LabelSets) -> Ints:
     return rarest
 
 
+@recorded(columns=["label_lists", "multi_hot"])
 def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: float, ignore: Any = None) -> FlatPlan:
     """Oversample the items that carry rare labels (Gupta, Dollar and Girshick, 2019).
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arithmetic import divide_up
 from ..combinators.batch import WholeBatches
+from ..core.calls import recorded
 from ..core.description import Description
 from ..core.past import starts_afresh
 from ..core.plan import BatchPlan, FlatPlan
@@ -56,6 +57,7 @@ def _class_numbers(classes: Any, groups: Groups) -> Ints:
     return np.fromiter(chosen, np.int64)
 
 
+@recorded(columns=["labels"])
 def round_robin(
     labels: Any,
     *,

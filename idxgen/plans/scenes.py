@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..arithmetic import divide_up, offsets_of
+from ..core.calls import recorded
 from ..core.description import Description
 from ..core.layout import Layout
 from ..core.past import draws_independently
@@ -134,6 +135,7 @@ def _options(frames_per_sequence: Any) -> Ints:
     return options
 
 
+@recorded(columns=["sequences", "categories", "frame_numbers", "timestamps"])
 def scenes(
     sequences: Any,
     *,

@@ -148,6 +148,11 @@ def check_a_mixture_that_changes():
     assert recipe.seen == joined(planned(recipe.plan.batch(16), 0))
 
 
+def check_one_plan_for_a_node():
+    recipe = run("pretraining", "One plan for a node")
+    assert recipe.pack.tolist() == planned(idxgen.packed(recipe.lengths, capacity=4096), 0)[0]
+
+
 def check_sharded_files():
     recipe = run("pretraining", "Sharded files", {"tempfile.mkdtemp()": "tempfile.mkdtemp(dir='.')"})
     assert sorted(joined(from_all(recipe.ids))) == list(range(12_800))

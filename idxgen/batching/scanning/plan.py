@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ...arithmetic import divide_up
+from ...combinators.without import exclusions_in
 from ...core.description import Description, chunk_for
 from ...core.past import Change, Past, ReadAhead, Twin
 from ...core.plan import BatchPlan, FlatPlan, past_of
@@ -67,7 +68,7 @@ class _Scanned(BatchRule):
 
     def identity(self) -> Identity:
         batcher, source, _, length, _, shuffle = self._recipe
-        return *batcher.settings, source, *batcher.column(self._first_rows), length, shuffle
+        return *batcher.settings, source, *batcher.column(self._first_rows), length, shuffle, *exclusions_in(source)
 
     def _later_identity(self) -> Identity:
         batcher = self._recipe.batcher

@@ -1,0 +1,1 @@
+"""Windows of tokens, cut from documents that are laid end to end."""
