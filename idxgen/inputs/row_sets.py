@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.tally import places_passing
 from ..kernels.words import Ints
 from ..unpickling import HoldsTables
 from .columns import is_column, read_integers
@@ -17,12 +18,12 @@ class RowSet(HoldsTables):
 
     def __init__(self, rows: Ints) -> None:
         self.rows = rows
-        self._filter = np.zeros(1 << max(len(rows).bit_length() + _SPARE_BITS, 12), bool)
-        self._filter[rows & len(self._filter) - 1] = True
+        self._filter = np.zeros(1 << max(len(rows).bit_length() + _SPARE_BITS, 12), np.uint8)
+        self._filter[rows & (len(self._filter) - 1)] = 1
 
     def places_in(self, indices: Ints) -> Ints:
         """Return the places of the indices that are in the set."""
-        places = np.flatnonzero(self._filter.take(indices & len(self._filter) - 1))
+        places = places_passing(self._filter, indices)
         candidates = indices[places]
         return places[self.rows.take(self.rows.searchsorted(candidates), mode="clip") == candidates]
 

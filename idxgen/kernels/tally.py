@@ -1,7 +1,8 @@
-"""Counting how often each row is used."""
+"""Counting how often each row is used, and picking out a few."""
 
 from .jit import kernel
-from .words import Ints, u64
+from .memory import empty
+from .words import Bytes, Ints, u64
 
 
 @kernel
@@ -12,3 +13,15 @@ def tally(indices: Ints, uses: Ints) -> int:
         fresh += uses[u64(indices[i])] == 0
         uses[u64(indices[i])] += 1
     return fresh
+
+
+@kernel
+def places_passing(passes: Bytes, indices: Ints) -> Ints:
+    """Return the places of the indices whose low bits pick a 1 in `passes`, whose length is a power of two."""
+    places = empty(len(indices))
+    count = 0
+    for i in range(len(indices)):
+        if passes[u64(indices[i] & (len(passes) - 1))]:
+            places[count] = i
+            count += 1
+    return places[:count]

@@ -5,21 +5,14 @@ shuffled and where the lengths lie in `raw`. Those are read as bytes, so that on
 place and unaligned.
 """
 
-from typing import TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
-
 from .jit import helper, kernel
 from .memory import empty
 from .permute import permute, unpermute
-from .words import Ints, Matrix, high_product, i64, larger, low_product, smaller, u64, wrapping_add
+from .words import Bytes, Ints, Matrix, high_product, i64, larger, low_product, smaller, u64, wrapping_add
 
-Bytes: TypeAlias = NDArray[np.uint8]
-
-BLOCK_BITS = 8  # It is no part of the stream. A block costs 8 bytes, and a lookup reads half of one.
+BLOCK_BITS = 8  # It is no part of the stream. A block costs 8 bytes, and a lookup reads a quarter of one.
 BLOCK = 1 << BLOCK_BITS
-_TILE = 64  # Lengths that are read at a time, so that their cache misses overlap.
+_TILE = 32  # Lengths that are read at a time, so that their cache misses overlap.
 
 # The entries of a header. A length's lowest byte is at FIRST + document * STRIDE, and the next BYTE_STEP further on.
 KEY, IS_SHUFFLED, DOCUMENTS, FIRST, STRIDE, BYTE_STEP, BYTES = range(7)
@@ -42,10 +35,11 @@ def add_to_blocks(lengths: Ints, first_document: int, header: Ints, totals: Ints
         bits |= lengths[i]
     if header[IS_SHUFFLED]:
         permute(places, header[KEY], header[DOCUMENTS])
+    for i in range(len(lengths)):
+        totals[u64(places[i] >> BLOCK_BITS)] += lengths[i]
     digest = i64(0)
     factor = low_product(first_document, _ODD)
     for i in range(len(lengths)):
-        totals[u64(places[i] >> BLOCK_BITS)] += lengths[i]
         factor = wrapping_add(factor, _ODD)
         word = lengths[i] ^ _ODD
         digest = wrapping_add(digest, high_product(word, factor) ^ low_product(word, factor))
@@ -79,14 +73,31 @@ def _block_of(table: Ints, token: int) -> int:
 
 
 @kernel
+def _place_before(raw: Bytes, header: Ints, table: Ints, token: int, tile: Matrix) -> tuple[int, int]:
+    """Return a place at or before the document with this token, and that place's first token."""
+    block = _block_of(table, token)
+    first_place = block << BLOCK_BITS
+    if token - table[block] <= table[block + 1] - token:
+        return first_place, table[block]
+    place = smaller(first_place + BLOCK, header[DOCUMENTS])  # The block's end is nearer, so walk back from there.
+    reached = table[block + 1]
+    while reached > token and place > first_place:
+        count = smaller(place - first_place, _TILE)
+        _read_places(raw, header, place - count, tile[0][:count], tile[1])
+        while reached > token and count:
+            count -= 1
+            place -= 1
+            reached -= tile[1, count]
+    return place, reached
+
+
+@kernel
 def pieces_between(raw: Bytes, header: Ints, table: Ints, start: int, end: int) -> Matrix:
     """Return a row for each piece of a document among these tokens of the lap, in order."""
-    block = _block_of(table, start)
-    place = block << BLOCK_BITS
+    tile = empty((2, _TILE))
+    place, token = _place_before(raw, header, table, start, tile)
     last_place = smaller((_block_of(table, end - 1) + 1) << BLOCK_BITS, header[DOCUMENTS])
     pieces = empty((smaller(last_place - place, end - start), 4))
-    tile = empty((2, _TILE))
-    token = table[block]
     count = 0
     while token < end and place < last_place:
         documents = tile[0][: smaller(last_place - place, _TILE)]

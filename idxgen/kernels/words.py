@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 Ints: TypeAlias = NDArray[np.int64]
 Matrix: TypeAlias = Ints  # It has two axes.
 Floats: TypeAlias = NDArray[np.float64]
+Bytes: TypeAlias = NDArray[np.uint8]
 Bools: TypeAlias = NDArray[np.bool_]
 
 ABSENT: Ints = np.empty(0, np.int64)  # For a table that a kernel can do without.

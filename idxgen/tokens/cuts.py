@@ -15,7 +15,7 @@ from .laps import Lap
 Ranges: TypeAlias = tuple[Ints, Ints]
 
 _WINDOWS_PER_SPARE = 1023  # With no room to spare, packing cuts twenty times as many documents.
-_DOCUMENTS_PER_RUN = 1536  # More would pack a little better, and make each lookup slower.
+_DOCUMENTS_PER_RUN = 1024  # More would pack a little better, and make each lookup slower.
 _FEWEST_PER_RUN = 4  # Windows.
 _MOST_PER_RUN = 512  # So that a run's spare room is less than a window, and no window stays empty.
 

@@ -8,8 +8,8 @@ from ..arithmetic import divide_up
 from ..inputs.arguments import MAX_LENGTH
 from ..kernels.keys import derive_key, purpose
 from ..kernels.permute import permute
-from ..kernels.tokens import BLOCK, DOCUMENTS, IS_SHUFFLED, KEY, Bytes, add_to_blocks, tokens_at
-from ..kernels.words import Ints
+from ..kernels.tokens import BLOCK, DOCUMENTS, IS_SHUFFLED, KEY, add_to_blocks, tokens_at
+from ..kernels.words import Bytes, Ints
 from ..unpickling import HoldsTables
 from .column import LengthColumn
 
