@@ -31,9 +31,10 @@ test-newest: .venv-newest/ready
 	.venv-newest/bin/python -m pytest -n 2 --dist loadfile $(CORE) tests/adapters \
 		--ignore=tests/adapters/torch/hosts/test_changed_frameworks.py
 
-# The oldest versions that the extras allow.
+# The oldest versions that the extras allow. Megatron has a wheel for this Python, so its windows are compared here.
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/python -m pytest -n 2 --dist loadfile tests/adapters/torch tests/running tests/core/test_streams.py
+	.venv-oldest/bin/python -m pytest -n 2 --dist loadfile tests/adapters/torch tests/running tests/core/test_streams.py \
+		tests/tokens/test_megatron.py
 
 bench: .venv/bench-ready
 	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet
@@ -73,4 +74,5 @@ bench-matrix: .venv/bench-ready
 	else sh .ci/make-env 3.10 $(@D); fi
 	$(@D)/bin/python -m pip install -q -e ".[test]" pytest-xdist "torch==2.6.*" "accelerate==1.9.0" \
 		"lightning==2.5.0" "pytorch-lightning==2.5.0" "torchdata==0.11.0" "transformers==5.3.0"
+	$(@D)/bin/python -m pip install -q --no-deps --only-binary :all: "megatron-core==0.16.*"
 	touch $@

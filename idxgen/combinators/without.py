@@ -26,7 +26,9 @@ MOST_REPLACED = Fraction(1, 2)
 _STAND_IN = purpose("without stand-in")
 _DONOR = purpose("without donor")
 _SURVEY = purpose("without survey")
-_DONOR_EPOCHS = 64  # Stand-ins come from so many consecutive epochs at most, since each must be opened.
+# Stand-ins come from one pass over the rows, or so many draws if that is more. Each epoch of those must be opened.
+_DONOR_DRAWS = 1024
+_DONOR_EPOCHS = 64
 _TRIES_PER_DONOR = 8
 _MOST_TRIES = 256
 _SURVEYED = 2**16  # Draws that show how many are replaced, where the rows themselves do not.
@@ -61,7 +63,8 @@ class _Without(Replacing):
         self.excluded = excluded
         (strand,) = strands_of(Strand(inner, 0, Fraction(len(inner))))
         self._epochs_per_pass = divide_up(strand.plan.index_bound, max(len(inner), 1))
-        self._donor_length = min(len(inner) * min(self._epochs_per_pass, _DONOR_EPOCHS), MAX_LENGTH)
+        donor_epochs = max(self._epochs_per_pass, divide_up(_DONOR_DRAWS, max(len(inner), 1)))
+        self._donor_length = min(len(inner) * min(donor_epochs, _DONOR_EPOCHS), MAX_LENGTH)
         sample = self._sample()
         self._spares = np.delete(sample, excluded.places_in(sample))
         self.replaced = self._exact_share(strand) or Fraction(len(sample) - len(self._spares), max(len(sample), 1))
@@ -70,7 +73,7 @@ class _Without(Replacing):
     def _sample(self) -> Ints:
         """Return rows as the stand-ins are drawn, under a few seeds."""
         sample = np.arange(_SURVEYED if len(self) else 0, dtype=np.int64)
-        for number, part in enumerate(np.split(sample, 4)):
+        for number, part in enumerate(np.split(sample, 4 if self._donor_length >= _DONOR_DRAWS else 16)):
             self._draw(self._open_donor(derive_key(_SURVEY, 0, number), 0, 0), _SURVEY, number, part)
         return sample
 

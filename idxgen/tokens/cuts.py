@@ -79,7 +79,7 @@ class CutWhole(Cut):
 
     def pieces(self, lap: Lap, window: int) -> Matrix:
         run = self._run_of(window)
-        return self._pack(lap, run, window - self._first_window(run))
+        return self._pack(lap, run, window - self._first_window(run))[:, :WINDOW]
 
     def holding(self, lap: Lap, documents: Ints) -> Ranges:
         starts, ends = lap.tokens_of(documents)

@@ -182,3 +182,23 @@ def test_list_columns_of_labels(library, kind):
 
 def test_tuples_are_composite_labels():
     assert ig.audit(ig.sequential(3), [(0, 1), (1, 0), (0, 1)]).classes.tolist() == [(0, 1), (1, 0)]
+
+
+def test_the_shares_of_the_length_in_a_mixture():
+    lengths = np.repeat([100, 700], 500)
+    sources = ig.audit(ig.mix([ig.shuffled(500)] * 2, [3, 1], num_samples=640), lengths=lengths, seed=0).sources
+    assert sources.data_length_shares.tolist() == [0.125, 0.875]
+    assert sources.sample_length_shares.tolist() == [0.3, 0.7]
+    assert ig.audit(ig.sequential(9), [0] * 9).data_length_shares is None
+
+
+@pytest.mark.parametrize("source", [lambda n: ig.token_windows([n], size=1), lambda n: ig.shuffled(n * 10**10)])
+def test_token_windows_and_huge_plans_leave_out_the_counts_of_rows(source):
+    plan = ig.mix([source(300), source(100)], [1, 3], num_samples=6400).batch(7)
+    report = ig.audit(plan, seed=0, epochs=2, world_size=3)
+    assert report.sources.data_shares.tolist() == [0.75, 0.25]
+    assert report.sources.sample_shares == pytest.approx([0.25, 0.75], abs=0.001)
+    assert (report.samples, report.reached, report.most_repeats, report.sources.repeats) == (12_804, None, None, None)
+    assert "12,804 samples" in str(report) and "reached" not in report._repr_html_()
+    pytest.importorskip("matplotlib").use("Agg")
+    assert len(report.plot().axes) == 1

@@ -1,6 +1,6 @@
 """Every plan and some compositions, for the tests that hold for all of them."""
 
-from . import batch_rules, combinators, options, released
+from . import batch_rules, combinators, options, released, tokens
 from .columns import epochs, label_columns, noise, seeds
 from .composed import any_plans, batch_plans, flat_plans
 from .reading import joined, listed, stream, unit_stream
@@ -24,7 +24,13 @@ __all__ = [
 
 def plans(size):
     """Builders of plans over `size` rows, at least 40."""
-    return released.plans(size) | options.plans(size) | batch_rules.plans(size) | combinators.plans(size)
+    return (
+        released.plans(size)
+        | options.plans(size)
+        | batch_rules.plans(size)
+        | combinators.plans(size)
+        | tokens.plans(size)
+    )
 
 
 SMALL = {name: build() for name, build in plans(61).items()}

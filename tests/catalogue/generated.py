@@ -26,7 +26,9 @@ def single_flat_plans(draw):
         lambda: ig.block_shuffled(size, block_size=draw(st.integers(1, 50)), window=draw(st.integers(1, 5))),
         lambda: ig.block_shuffled(sum(labels) + 1, block_size=[*labels, 1], window=draw(st.integers(1, 5))),
         lambda: ig.balanced(ig.Groups([*labels, 6], ignore=labels[0]), per_class=draw(count), shuffle=draw(coin)),
-    ][draw(st.integers(0, 11))]()
+        lambda: ig.proportioned([*labels, 6], {**dict.fromkeys(labels, 1), 6: draw(st.integers(0, 1))}, num_samples=40),
+        lambda: ig.cycle(size + 1, num_samples=draw(count), shuffle=draw(coin)).without([draw(st.integers(0, size))]),
+    ][draw(st.integers(0, 13))]()
 
 
 @st.composite

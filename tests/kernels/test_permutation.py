@@ -156,3 +156,22 @@ def test_nearby_sizes_are_unrelated(strategy):
 
 def test_nearby_tiny_sizes_are_unrelated():
     assert fit(np.bincount(laps(5)[:, 0] * 6 + laps(6)[:, 0])) > ALARM
+
+
+def test_running_backwards_is_the_inverse_at_every_small_size():
+    for size in range(1, 1100):
+        values = np.arange(size)
+        kernels.permute(values, size * 977, size)
+        kernels.unpermute(values, size * 977, size)
+        assert np.array_equal(values, np.arange(size))
+
+
+@pytest.mark.parametrize("bits", range(10, 63))
+def test_running_backwards_is_the_inverse_around_powers_of_two(bits):
+    for size in (2**bits - 1, 2**bits, min(2**bits + 1, 2**62), 3 * 2 ** (bits - 2) + 5):
+        places = np.append(np.random.default_rng(bits).integers(size, size=2000), [0, size - 1])
+        values = places.copy()
+        kernels.unpermute(values, -bits, size)
+        assert 0 <= values.min() <= values.max() < size
+        kernels.permute(values, -bits, size)
+        assert np.array_equal(values, places)

@@ -1,5 +1,6 @@
 """Each torch recipe runs by itself on two ranks, and keeps the promises that only several ranks can show."""
 
+import pickle
 import re
 import sys
 import types
@@ -143,9 +144,52 @@ def check_sentence_embeddings_refuse_what_would_be_ignored():
             recipe.PlannedTrainer(recipe.model, arguments, recipe.datasets, loss=recipe.losses, train_plan=plan).train()
 
 
-def check_a_mixture_that_changes():
-    recipe = run("pretraining", "A mixture that changes")
+IN_FOLDER = {"tempfile.mkdtemp()": "tempfile.mkdtemp(dir='.')"}
+
+
+def check_megatron_files():
+    recipe = run("pretraining", "Megatron files", IN_FOLDER)
+    assert sum(from_all(recipe.scored)) == recipe.lengths[-50:].sum()
+    assert recipe.held_out[0][0] == recipe.lengths[:-50].sum() % 2**16
+    assert len(pickle.dumps(recipe.WindowDataset(recipe.windows, recipe.train))) < 2500
+
+
+def check_a_flat_file_of_tokens():
+    run("pretraining", "A flat file of tokens", IN_FOLDER)
+
+
+def check_a_batch_size_that_ramps_up():
+    reading = {
+        "dataset = WindowDataset(": "dataset = range(windows.dataset_size) or (",
+        'len(batch["input_ids"])': "batch",
+    }
+    recipe = run("pretraining", "A batch size that ramps up", reading | {"assert state": "# "})
+    steps = zip(*from_all(recipe.sizes), strict=True)
+    assert joined(batch for step in steps for batch in step) == recipe.windows.shard(seed=0, epoch=0)[:440].tolist()
+    run("pretraining", "A batch size that ramps up")
+
+
+def check_changing_a_run():
+    for heading in ("Skipping steps after a loss spike", "A longer run", "A longer context later"):
+        run("pretraining", heading)
+
+
+def check_a_new_source():
+    recipe = run("pretraining", "A new source")
     assert recipe.seen == joined(planned(recipe.plan.batch(16), 0))
+
+
+def check_contaminated_documents():
+    recipe = run("pretraining", "Contaminated documents")
+    old = joined(planned(recipe.before.plan.batch(8), 0)[50:])
+    moved = [index for index, new in zip(old, recipe.rest, strict=True) if index != new]
+    assert moved == [index for index in old if index in recipe.web.holding(recipe.contaminated)] != []
+
+
+def check_documents_kept_whole_and_apart():
+    run("pretraining", "Documents kept whole and apart")
+    with pytest.raises(AssertionError):  # The trap that the page warns of.
+        run("pretraining", "Documents kept whole and apart", {"use_cache=False": "use_cache=True"})
 
 
 def check_one_plan_for_a_node():
@@ -154,7 +198,7 @@ def check_one_plan_for_a_node():
 
 
 def check_sharded_files():
-    recipe = run("pretraining", "Sharded files", {"tempfile.mkdtemp()": "tempfile.mkdtemp(dir='.')"})
+    recipe = run("pretraining", "Sharded files", IN_FOLDER)
     assert sorted(joined(from_all(recipe.ids))) == list(range(12_800))
 
 
