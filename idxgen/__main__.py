@@ -34,6 +34,8 @@ def _plans() -> Iterator[ig.Plan]:
         yield ig.bucketed(lengths, max_tokens=99, source=source, ranks=2)
         yield ig.packed(lengths, capacity=99, source=source, ranks=2)
         yield ig.grouped(labels, batch_size=4, source=source)
+    yield ig.grouped(labels, batch_size=4, source=ig.cycle(400, num_samples=99, shuffle=False))
+    yield shuffled.without([1])
     yield from (ig.mix([shuffled, shuffled], changes={99: [1, 2]}), ig.stack([shuffled, shuffled], [1, 2]))
     yield ig.mix([shuffled.batch(3), ig.batches([[0], [1, 2]], dataset_size=3)])
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -19,10 +20,11 @@ from ..inputs.numbering import NumberedGroups, Numbering, number_groups, number_
 from ..kernels.copies import count_copies, deal_copies
 from ..kernels.lookup import gather
 from ..kernels.ragged import spell_out
+from ..kernels.tally import slide_over_keys
 from ..kernels.words import Bools, Floats, Ints, Matrix
 from .fixed import Slots
 from .order import BatchOrder
-from .scanning.batcher import Batcher, Ragged, as_costs
+from .scanning.batcher import STRETCH_CHUNK, Batcher, Ragged, RowReader, as_costs
 from .scanning.plan import scanned
 from .scanning.sources import check_no_length, check_source
 
@@ -109,13 +111,14 @@ def _spans(offsets: Ints, sizes: Ints, keep_short: bool) -> tuple[Ints, Ints, In
     return starts, np.minimum(starts + sizes[keys], offsets[keys + 1]), key_offsets
 
 
-def _refuse_starved(starved: Bools, keys: Column, rows: Ints, sizes: Ints) -> None:
+def _refuse_starved(starved: Bools, keys: Column, rows: Ints, draws: Ints, sizes: Ints) -> None:
     if starved.any():
         first = int(starved.argmax())
         raise ValueError(
             f"with drop_last=True, {rows[starved].sum()} rows would never come, because their keys fill no batch: key "
-            f"{keys[first : first + 1].tolist()[0]!r:.80} has {rows[first]} rows and a batch_size of {sizes[first]}. "
-            "Leave drop_last out, or pass pad_last=True in its place. To go without those rows, pass check=False"
+            f"{keys[first : first + 1].tolist()[0]!r:.80} has {rows[first]} rows, an epoch draws up to "
+            f"{draws[first]} of them, and its batch_size is {sizes[first]}. Leave drop_last out, or pass "
+            "pad_last=True in its place. To go without those rows, pass check=False"
         )
 
 
@@ -143,7 +146,6 @@ class _Grouper(Batcher):
         self.all_full = drop_last and bool((sizes == self.most).all())
         self.short_batches = None if drop_last else _ADVICE
         self.least_trial_window = len(sizes)
-        self.lasting_costs = 1  # A key has one short batch, however often its rows come.
 
     def column(self, rows: int) -> Identity:
         present = NumberedGroups(self._keys[:rows])
@@ -164,21 +166,38 @@ class _Grouper(Batcher):
 
     @cached_property
     def _costs(self) -> Column:
-        """Among its like, a row also pays for its key's short batch. The last entry is for ignored rows."""
-        at_best = 1 / self._sizes
-        with_short = at_best if self.drop_last else np.ceil(self._key_rows / self._sizes) / self._key_rows
-        return as_costs(np.append(at_best, 0), np.append(with_short, 0))
+        """The last entry is for ignored rows."""
+        return as_costs(np.append(1 / self._sizes, 0))
 
     def costs(self, draws: Ints) -> Matrix:
         return self._costs.take(self._keys.take(draws), axis=1).astype(np.int64)
 
-    def check_loads(self, loads: Iterator[Floats]) -> None:
-        """A source may draw a small key often enough to fill a batch."""
-        is_small = self._key_rows < self._sizes
-        if self.drop_last and is_small.any():
-            most_draws = reduce(np.maximum, loads, np.zeros(len(is_small)))
-            starved = is_small & (most_draws > 0) & (most_draws < self._sizes)
-            _refuse_starved(starved, self._distinct, self._key_rows, self._sizes)
+    def stretches(self, read: RowReader, width: int, starts: int) -> Iterator[Floats]:
+        """Short batches do not add up, so this counts each key's draws in the stretch."""
+        counts = np.zeros_like(self._sizes) if self.drop_last else self._sizes - 1
+        batches = 0
+        borders = [*range(-width, 0, STRETCH_CHUNK), *range(0, starts, STRETCH_CHUNK), starts]
+        for start, end in pairwise(borders):
+            entering = self._keys.take(read(start + width, end + width)).astype(np.int64)
+            leaving = self._keys.take(read(start, end)).astype(np.int64) if start >= 0 else np.full_like(entering, -1)
+            totals = np.empty_like(entering)
+            slide_over_keys(entering, leaving, self._sizes, counts, batches, totals)
+            batches = int(totals[-1])
+            if start >= 0:
+                yield totals[None].astype(np.float64)
+
+    def check_loads(self, loads: Iterator[Floats], is_well_mixed: bool) -> None:
+        """A source may repeat a small key often enough. In stored order, any other key may come in a later epoch."""
+        is_judged = is_well_mixed | (self._key_rows < self._sizes)
+        if not self.drop_last or not is_judged.any():
+            return
+        most_draws = np.zeros(len(self._sizes))
+        for load in loads:
+            most_draws = np.maximum(most_draws, load)
+            if (most_draws >= self._sizes)[is_judged].all():
+                return
+        starved = is_judged & (most_draws > 0) & (most_draws < self._sizes)
+        _refuse_starved(starved, self._distinct, self._key_rows, most_draws.astype(np.int64), self._sizes)
 
     def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
         by_key = Groups(self._keys_of(draws), ignore=())
@@ -242,7 +261,7 @@ def grouped(
         sizes = _batch_sizes(batch_size, distinct)
         check_no_length(num_batches, "keys")
         if drop_last and check:
-            _refuse_starved(groups.sizes < sizes, distinct, groups.sizes, sizes)
+            _refuse_starved(groups.sizes < sizes, distinct, groups.sizes, groups.sizes, sizes)
         return _group_every_row(groups, sizes, drop_last, shuffle)
     numbering = _number_keys(keys)
     sizes = _batch_sizes(batch_size, numbering.labels)

@@ -4,6 +4,25 @@ from collections.abc import Iterable
 
 from ..core.past import MARK_DIGITS, Mark, Past, ReadAhead
 from ..core.plan import Plan
+from ..fingerprint import Identity, digest_of
+
+FOR_NEW_WEIGHTS = (
+    "Keep the first weights and length, and give the new weights as mix(..., changes={position: weights}) with "
+    "a position that the run has not reached, counted over all epochs"
+)
+
+
+def other_weights(plan: Plan) -> str:
+    return (
+        f"{plan!r} mixes its sources otherwise than the run has so far, so they would replay or skip data. "
+        + FOR_NEW_WEIGHTS
+    )
+
+
+def weights_mark(plan: Plan, sources: Identity, weights: Identity, in_first_pass: bool) -> Mark:
+    """`Past.weights` are empty where each epoch takes whole epochs of the sources, but those too would replay."""
+    name = f"weights-{digest_of(sources)[:MARK_DIGITS]}"
+    return Mark(name, digest_of(weights)[:MARK_DIGITS], in_first_pass, other_weights(plan))
 
 
 def read_ahead_of(parts: Iterable[Past]) -> tuple[ReadAhead, ...]:

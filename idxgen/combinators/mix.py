@@ -27,7 +27,7 @@ from ..kernels.keys import derive_key, purpose
 from ..kernels.mixing import merge
 from ..kernels.words import Ints
 from .batch import kept_whole
-from .carrying import read_ahead_of, source_mark
+from .carrying import read_ahead_of, source_mark, weights_mark
 from .mixture import Mixture, Routes
 from .parts import (
     are_flat,
@@ -104,13 +104,16 @@ class _Mix(Plan):
         joined = self._mixture.joined_by(phase)
         begun = [pasts[number] for number in joined if counts[number] or not self._mixture.first_phases[number]]
         changes = [self._history[phase - 1]] if phase else []
+        in_first_pass = any(past.in_first_pass for past in begun)
 
         def rows_of(number: int) -> int:
             past = pasts[number] if counts[number] else past_of(self._plans[number], 1)
             return int(self._bases[number]) + past.rows
 
         def marks() -> Iterator[Mark]:
+            *sources, tree = self._arguments()
             yield length_mark(self, self._arguments())
+            yield weights_mark(self, tuple(sources), (tree,), in_first_pass)
             if self._concatenated:
                 yield from (
                     source_mark(number, self._plans[number], counts[number], pasts[number]) for number in joined
@@ -118,7 +121,7 @@ class _Mix(Plan):
 
         return Past(
             rows=max(map(rows_of, joined)),
-            in_first_pass=any(past.in_first_pass for past in begun),
+            in_first_pass=in_first_pass,
             weights=(*self._first_weights, *changes, *chain.from_iterable(past.weights for past in begun)),
             marks=marks if self._check else tuple,
             read_ahead=read_ahead_of(pasts),

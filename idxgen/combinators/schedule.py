@@ -110,7 +110,7 @@ def _check_changes(plans: list[Plan]) -> None:
         if changes_of(earlier) != changes_of(plan) and earlier.digest == plan.digest:
             raise ValueError(
                 f"plans must differ in more than a mixture's changes or the rows of `without`, got {plan!r} at row "
-                f"{row}; use one plan, with all the changes, for both epochs"
+                f"{row}; use one mix, with all the changes, or one `without`, for both epochs"
             )
 
 

@@ -20,7 +20,7 @@ from ..inputs.columns import check_same_length, read_integers
 from ..kernels.keys import derive_key, purpose
 from ..kernels.positions import spread_runs
 from ..kernels.words import Ints
-from .carrying import source_mark
+from .carrying import source_mark, weights_mark
 from .parts import check_not_empty, check_plans, choose_length, chunk_for_sources, place_sources
 from .reach import is_mistimed
 
@@ -64,18 +64,20 @@ class _Stack(BatchPlan):
 
     def _past(self, drawn: int) -> Past:
         pasts = [past_of(layer.plan, drawn * layer.size) for layer in self._layers]
+        in_first_pass = any(past.in_first_pass for past in pasts)
         carries_over = any(len(self) * layer.size != len(layer.plan) for layer in self._layers)
         counts = chain.from_iterable((layer.number, len(self) * layer.size) for layer in self._layers)
 
         def marks() -> Iterator[Mark]:
             yield length_mark(self, self._arguments())
+            yield weights_mark(self, self.description.parts, tuple(self._counts), in_first_pass)
             if self._concatenated:
                 for layer, past in zip(self._layers, pasts, strict=True):
                     yield source_mark(layer.number, layer.plan, drawn, past)
 
         return Past(
             self.index_bound,
-            in_first_pass=any(past.in_first_pass for past in pasts),
+            in_first_pass=in_first_pass,
             weights=(*(counts if carries_over else ()), *chain.from_iterable(past.weights for past in pasts)),
             marks=marks if self._check else tuple,
         )

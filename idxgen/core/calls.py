@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sized
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
+import numpy as np
+
 from ..fingerprint import Identified
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,6 +33,8 @@ def as_json(value: Any) -> Any:
     """Return a copy in plain values, with text for anything else."""
     if value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
         return value
+    if isinstance(value, np.floating):  # The widest kind has no Python value.
+        return as_json(float(value))
     if hasattr(value, "items"):
         return {str(key): as_json(entry) for key, entry in value.items()}
     if hasattr(value, "tolist") and getattr(getattr(value, "dtype", None), "kind", None) not in ("m", "M"):

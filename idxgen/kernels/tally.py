@@ -1,4 +1,4 @@
-"""Counting how often each row is used, and picking out a few."""
+"""Counting how often rows or keys come, and picking out a few."""
 
 from .jit import kernel
 from .memory import empty
@@ -25,3 +25,19 @@ def places_passing(passes: Bytes, indices: Ints) -> Ints:
             places[count] = i
             count += 1
     return places[:count]
+
+
+@kernel
+def slide_over_keys(entering: Ints, leaving: Ints, sizes: Ints, counts: Ints, batches: int, totals: Ints) -> None:
+    """Move a stretch of draws along, and write how many batches it makes after each step. A key of -1 is none.
+
+    `counts` holds each key's draws in the stretch, plus its size less one if a short batch counts too.
+    """
+    for i in range(len(entering)):
+        if entering[i] >= 0:
+            counts[entering[i]] += 1
+            batches += counts[entering[i]] % sizes[entering[i]] == 0
+        if leaving[i] >= 0:
+            batches -= counts[leaving[i]] % sizes[leaving[i]] == 0
+            counts[leaving[i]] -= 1
+        totals[i] = batches

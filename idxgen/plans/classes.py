@@ -3,14 +3,14 @@
 Each class has one order per seed, and every epoch takes the next window of it, wrapping around.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
 from ..core.description import CHUNK, Description
-from ..core.past import Past
+from ..core.past import Mark, Past, length_mark
 from ..core.plan import FlatPlan
 from ..inputs.arguments import integer
 from ..inputs.groups import Groups
@@ -51,7 +51,14 @@ class ClassPlan(FlatPlan):
         return len(self) * (int(((sizes - 1) // np.maximum(widths, 1) * (widths > 0)).max()) + 1)
 
     def _past(self, drawn: int) -> Past:
-        return Past(self.index_bound, in_first_pass=drawn < self._first_pass)
+        in_first_pass = drawn < self._first_pass
+
+        def marks() -> Iterator[Mark]:
+            """With another length, the windows would stand elsewhere."""
+            if self.description.class_windows is not None:
+                yield length_mark(self, (self.description.name, self._groups))._replace(binds=in_first_pass)
+
+        return Past(self.index_bound, in_first_pass, marks=marks)
 
 
 def open_windows(seed: int, turns: int, widest: int) -> Callable[[Ints, Ints, Ints, Ints], None]:

@@ -2,15 +2,11 @@
 
 from typing import NamedTuple
 
+from ..combinators.carrying import FOR_NEW_WEIGHTS, other_weights
 from ..core.past import Change, Past
 from ..core.plan import Plan, past_of, seed_word, twin_of
 from ..fingerprint import digest_of
 from .progress import Progress
-
-_FOR_NEW_WEIGHTS = (
-    "Keep the first weights and length, and give the new weights as mix(..., changes={position: weights}) with "
-    "a position that the run has not reached, counted over all epochs"
-)
 
 
 class Trace(NamedTuple):
@@ -74,8 +70,8 @@ def place_in(plan: Plan, progress: Progress, saved: Trace) -> Progress:
         return _after_other_plan(plan, progress, saved)
     if twin is not None:
         raise ValueError(
-            f"the state is from this plan with another length, {twin.plan!r}, and at position {progress.position} of "
-            f"epoch {progress.epoch} their streams differ. {twin.advice}"
+            f"the state is from this plan with another length, {twin.plan.total_positions}, and at position "
+            f"{progress.position} of epoch {progress.epoch} their streams differ. {twin.advice}"
         )
     raise ValueError(_why_another_plan(plan, progress, saved))
 
@@ -100,7 +96,7 @@ def _in_same_plan(plan: Plan, progress: Progress, saved: Trace) -> Progress:
         raise ValueError(f"the state is damaged: position {progress.position} is out of range")
     _check_changes(plan, progress, saved)
     if saved.weights != weights_at(plan, progress.epoch, progress.position):
-        raise _other_weights(plan)
+        raise ValueError(other_weights(plan))
     return progress
 
 
@@ -117,7 +113,7 @@ def _after_other_plan(plan: Plan, progress: Progress, saved: Trace) -> Progress:
         if saved.marks.get(mark.name, mark.value) != mark.value:
             raise ValueError(mark.refusal)
     if saved.weights and past.weights and saved.weights != _weights_in(past):
-        raise _other_weights(plan)
+        raise ValueError(other_weights(plan))
     return there
 
 
@@ -127,13 +123,6 @@ def _check_changes(plan: Plan, progress: Progress, saved: Trace) -> None:
         seed = None if progress.seed is None and plan.needs_seed else seed_word(progress.seed)
         for rule in past.read_ahead:
             rule.check(differing, seed)
-
-
-def _other_weights(plan: Plan) -> ValueError:
-    return ValueError(
-        f"{plan!r} mixes its sources otherwise than the run has so far, so they would replay or skip data. "
-        + _FOR_NEW_WEIGHTS
-    )
 
 
 def _why_another_plan(plan: Plan, progress: Progress, saved: Trace) -> str:
@@ -147,7 +136,7 @@ def _why_another_plan(plan: Plan, progress: Progress, saved: Trace) -> str:
     past = _past_at(plan, progress.epoch, progress.position)
     if saved.weights and past.weights:
         if saved.weights != _weights_in(past):
-            return f"{message}The mixture's weights, counts or length differ. {_FOR_NEW_WEIGHTS}"
+            return f"{message}The mixture's weights, counts or length differ. {FOR_NEW_WEIGHTS}"
         return (
             f"{message}The mixture's weights are the same, so a source or a batch rule differs. Build the plan as it "
             "was. To leave rows out, use source.without(rows); to add rows, make them a new source with changes="

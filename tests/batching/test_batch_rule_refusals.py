@@ -40,7 +40,7 @@ WRONG_VALUES = [
     (lambda: ig.audit(FOUR, np.full((4, 2), 0.5), seed=0), "labels.*argmax"),
     (lambda: ig.audit(FOUR, lengths=[1, 2], seed=0), "lengths must be as long"),
     (lambda: ig.audit(ig.shuffled([5]), lengths=[1, 2], seed=0), "lengths must cover.*row 5"),
-    (lambda: ig.audit(ig.shuffled(10**12), seed=0), "rows to audit"),
+    (lambda: ig.audit(ig.shuffled(10**13), seed=0), "samples to audit"),
     (lambda: ig.audit(ig.uniform(4, num_samples=2**30), lengths=LENGTHS, seed=0), "batches in an epoch"),
 ]
 WRONG_KINDS = [

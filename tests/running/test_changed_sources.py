@@ -114,6 +114,26 @@ def test_a_wrapper_hides_no_changed_source(wrap):
     assert "source 1" in refusal(old, new)
 
 
+def test_other_weights_are_refused_also_where_the_new_epochs_are_whole():
+    sources = [OTHER, ig.shuffled(1000)]
+    assert "changes=" in refusal(ig.mix(sources, [9, 1], num_samples=640), ig.mix(sources))
+    assert "changes=" in refusal(ig.stack(sources, [1, 1], num_batches=9), ig.stack(sources, [5, 1]))
+    assert refusal(ig.mix(sources), ig.mix(sources, [9, 1], num_samples=640)) is None
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda count: ig.tempered(np.arange(2000) % 2, num_samples=2 * count),
+        lambda count: ig.balanced(np.arange(2000) % 2, per_class=count),
+        lambda count: ig.capped(np.arange(2000) % 2, per_class=count, rotate=True),
+    ],
+)
+def test_moving_windows_of_classes_keep_their_length_in_their_first_pass(build):
+    assert "another length" in refusal(build(100), build(50), epoch=1)
+    assert refusal(build(100), build(50), epoch=9) is None
+
+
 def test_a_source_that_has_not_begun_or_a_stage_that_is_over_may_change():
     old, new = (ig.mix([OTHER, ig.shuffled(rows)], [1, 0], num_samples=64, changes={99: [1, 1]}) for rows in (320, 318))
     assert refusal(old, new) is None

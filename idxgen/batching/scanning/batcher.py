@@ -1,12 +1,13 @@
 """How a rule turns one window of a source's draws into batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
+from ...arithmetic import divide_up
 from ...core.shard import spans
 from ...core.stream import take_batches
 from ...fingerprint import Identity, Pieces
@@ -24,10 +25,14 @@ from ..rule import Cost
 
 # Batches end to end, and their offsets.
 Ragged: TypeAlias = tuple[Ints, Ints]
+# From the start and end of some draws to their rows.
+RowReader: TypeAlias = Callable[[int, int], Ints]
 NO_BATCHES: Ragged = ABSENT, np.zeros(1, np.int64)
 
 WHOLE_BATCH = 2**24  # The cost of a row that has a batch to itself.
 
+STRETCH_CHUNK = 2**14
+_PIECES = 32  # A stretch of lengths moves along by this part of its width.
 _MARK = purpose("batch rule mark")
 _MARKS = 2**31  # Sums of so many stay exact as floats.
 
@@ -67,7 +72,6 @@ class Batcher(HoldsTables, ABC):
         all_full: whether every batch holds `most` draws.
         short_batches: as in a description.
         least_trial_window: where the windows make no difference to `load`, how many draws are worth a call of it.
-        lasting_costs: how many kinds of `costs` still hold where an epoch goes round the rows, or None for all.
     """
 
     settings: Identity
@@ -79,7 +83,6 @@ class Batcher(HoldsTables, ABC):
     all_full = False
     short_batches: str | None = None
     least_trial_window = 0
-    lasting_costs: int | None = None
 
     @abstractmethod
     def column(self, rows: int) -> Identity:
@@ -100,7 +103,14 @@ class Batcher(HoldsTables, ABC):
     def costs(self, draws: Ints) -> Matrix:
         """Return the part of WHOLE_BATCH that each draw takes: at best, and in any further rows, among its like."""
 
-    def check_loads(self, loads: Iterator[Floats]) -> None:
+    @abstractmethod
+    def stretches(self, read: RowReader, width: int, starts: int) -> Iterator[Floats]:
+        """Yield what stretches of so many draws cost in batches, as they slide over so many starts.
+
+        Each array has a row for each kind of cost, and a column for each stretch.
+        """
+
+    def check_loads(self, loads: Iterator[Floats], is_well_mixed: bool) -> None:
         """Raise if the loads of some whole epochs show that rows would never come."""
 
     def usable(self, draws: Ints) -> Ints:
@@ -156,6 +166,19 @@ class LengthBatcher(Batcher):
 
     def costs(self, draws: Ints) -> Matrix:
         return self._costs.take(self._places.take(draws), axis=1).astype(np.int64)
+
+    def stretches(self, read: RowReader, width: int, starts: int) -> Iterator[Floats]:
+        piece = max(width // _PIECES, 1)
+        pieces = divide_up(width, piece)
+        count = (divide_up(starts, piece) + pieces) * piece
+        chunk = divide_up(STRETCH_CHUNK, piece) * piece
+        recent = self.costs(ABSENT)
+        for start in range(0, count, chunk):
+            costs = self.costs(read(start, min(start + chunk, count)))
+            recent = np.hstack([recent[:, -pieces:], costs.reshape(len(costs), -1, piece).sum(axis=2)])
+            if recent.shape[1] > pieces:
+                running = recent.cumsum(axis=1)
+                yield (running[:, pieces:] - running[:, :-pieces]) / WHOLE_BATCH
 
     @abstractmethod
     def cut(self, lengths: Floats, copies: Ints, key: int) -> Ragged:

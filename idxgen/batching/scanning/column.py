@@ -5,7 +5,7 @@ fixed order, because these figures decide a length.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -15,14 +15,13 @@ from ...arithmetic import divide_up
 from ...core.plan import FlatPlan, strands_of
 from ...core.shard import FlatReader
 from ...core.strands import Strand
-from ...kernels.words import Floats, Matrix
-from .batcher import WHOLE_BATCH, Batcher
+from ...kernels.words import Floats, Ints
+from .batcher import WHOLE_BATCH, Batcher, RowReader
 from .sources import TRIAL_SEED, read_draws
 
 _CHUNK = 2**14  # The squares of so many costs fit a word.
 _LEAST_DRAWS = 2**22  # Of all plans together, where their mean cost must come from draws.
 _MOST_EPOCHS = 256  # Of one such plan.
-_PIECES = 32  # A stretch moves along the stream by this part of its width.
 _STRETCHES = 16  # A plan with a seed is read for at least so many.
 _COARSE_BITS = 2
 
@@ -54,6 +53,10 @@ class _Moments(NamedTuple):
     draws: float
 
 
+def strands_in(source: FlatPlan, epoch: int) -> list[Strand]:
+    return list(strands_of(Strand(source, epoch * len(source), Fraction(len(source)))))
+
+
 def _keep_indices(indices: Any) -> None:
     """Read the rows in their stored order."""
 
@@ -73,25 +76,23 @@ class ColumnCosts:
         self._moments: dict[Any, _Moments] = {}
         self._stretches: dict[Any, tuple[float, float]] = {}
 
-    def _strands(self, epoch: int) -> list[Strand]:
-        length = len(self._source)
-        return list(strands_of(Strand(self._source, epoch * length, Fraction(length))))
-
-    def _costs(self, strand: Strand, read: FlatReader, count: int, chunk: int) -> Iterator[Matrix]:
-        for start in range(0, count, chunk):
-            rows = read_draws(read, start, min(start + chunk, count))
+    def _reader(self, strand: Strand, read: FlatReader) -> RowReader:
+        def read_rows(start: int, end: int) -> Ints:
+            rows = read_draws(read, start, end)
             for to_rows in strand.to_rows:
                 to_rows(rows)
-            yield self._batcher.costs(rows)
+            return rows
+
+        return read_rows
 
     def _once(self, known: dict[Any, Any], measure: Callable[[Strand, int], Any], strand: Strand, size: int) -> Any:
-        key = strand.plan, strand.to_rows, size
+        key = strand.plan.digest, strand.to_rows, size
         if key not in known:
             known[key] = measure(strand, size)
         return known[key]
 
     def total(self, epoch: int) -> Total:
-        strands = self._strands(epoch)
+        strands = strands_in(self._source, epoch)
         least_draws = _LEAST_DRAWS >> (len(strands) - 1).bit_length()
         costs: Any = 0.0
         variances: Any = 0.0
@@ -114,7 +115,9 @@ class ColumnCosts:
                 count = min(divide_up(count, len(plan)), _MOST_EPOCHS) * len(plan)
         sums: Any = 0.0
         squares: Any = 0.0
-        for costs in self._costs(strand, read, count, _CHUNK):
+        read_rows = self._reader(strand, read)
+        for start in range(0, count, _CHUNK):
+            costs = self._batcher.costs(read_rows(start, min(start + _CHUNK, count)))
             sums = sums + costs.sum(axis=1)
             squares = squares + np.einsum("ij,ij->i", costs, costs)
         means = sums / count / WHOLE_BATCH
@@ -125,7 +128,7 @@ class ColumnCosts:
         excesses = []
         variance = 0.0
         epochs_differ = self._source.needs_seed or self._source.needs_epoch
-        for strand in self._strands(epoch) if epochs_differ else ():
+        for strand in strands_in(self._source, epoch) if epochs_differ else ():
             if width := self._uneven_width(strand):
                 excess, own_variance = self._once(self._stretches, self._measure_stretches, strand, width)
                 scale = strand.copies * min(float(strand.draws), 1)  # An epoch can end among the copies of one draw.
@@ -149,32 +152,23 @@ class ColumnCosts:
         has_one_order = not strand.plan.needs_seed
         if strand.plan.description.is_well_mixed or (rest == 0 and (has_one_order or strand.start % lap == 0)):
             return 0
-        width = math.ceil(rest) + (lap if laps and not has_one_order else 0)
+        width = math.ceil(rest) + (lap if laps else 0)
         step = 1 << max(width.bit_length() - 1 - _COARSE_BITS, 0) if self._is_coarse else 1
         return divide_up(width, step) * step
 
     def _measure_stretches(self, strand: Strand, width: int) -> tuple[float, float]:
         """Slide a stretch along the stream. Return its largest excess over the mean, and its variance."""
         lap = self._lap(strand)
-        piece = max(width // _PIECES, 1)
-        pieces = divide_up(width, piece)
         starts = max(lap, _STRETCHES * width) if strand.plan.needs_seed else lap
-        count = (divide_up(starts, piece) + pieces) * piece
-        read = strand.plan.open_stream(TRIAL_SEED, 0)
-        recent: Any = None
+        read = self._reader(strand, strand.plan.open_stream(TRIAL_SEED, 0))
         highest: Any = 0.0
         sums: Any = 0.0
         squares: Any = 0.0
         measured = 0
-        for costs in self._costs(strand, read, count, divide_up(_CHUNK, piece) * piece):
-            fresh = costs.reshape(len(costs), -1, piece).sum(axis=2)
-            recent = fresh if recent is None else np.hstack([recent[:, -pieces:], fresh])
-            if recent.shape[1] > pieces:
-                running = recent.cumsum(axis=1)
-                stretches = (running[:, pieces:] - running[:, :-pieces]) / WHOLE_BATCH
-                highest = np.maximum(highest, stretches.max(axis=1))
-                sums = sums + _sum_in_order(stretches)
-                squares = squares + _sum_in_order(stretches * stretches)
-                measured += stretches.shape[1]
+        for stretches in self._batcher.stretches(read, width, starts):
+            highest = np.maximum(highest, stretches.max(axis=1))
+            sums = sums + _sum_in_order(stretches)
+            squares = squares + _sum_in_order(stretches * stretches)
+            measured += stretches.shape[1]
         means = sums / measured
         return max(float((highest - means).max()), 0), max(float((squares / measured - means * means).max()), 0)

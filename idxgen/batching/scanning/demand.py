@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 from ...core.plan import FlatPlan
 from ...kernels.words import Floats
 from .batcher import Batcher
-from .column import ColumnCosts
+from .column import ColumnCosts, strands_in
 from .sources import phases
 from .trials import TrialRunner, Trials
 
@@ -157,6 +156,11 @@ class Demand:
         """By how many batches `checked` may be too high."""
         return max((trials.unseen for trials in self._known.values()), default=0)
 
+    @property
+    def is_well_mixed(self) -> bool:
+        """Whether any epoch of the first phase is a fair sample."""
+        return all(strand.plan.description.is_well_mixed for strand in strands_in(self._source, 0))
+
     def whole_loads(self) -> Iterator[Floats]:
         """Yield the loads of a few whole epochs from all over the run, unless those are too long to read."""
         length = len(self._source)
@@ -202,7 +206,7 @@ class Demand:
         """For each kind of cost, yield the mean that samples with the column's cost would have, and its variance."""
         total = self._column.total(epochs.start)
         count = len(trials.counts)
-        for kind, (column_cost, variance) in enumerate(islice(zip(*total, strict=True), self._batcher.lasting_costs)):
+        for kind, (column_cost, variance) in enumerate(zip(*total, strict=True)):
             costs = [float(each[kind]) for each in trials.costs]
             mean_cost = math.fsum(costs) / count
             slope = min(trials.mean / mean_cost, _WORST_FILL) if mean_cost else _WORST_FILL

@@ -16,6 +16,7 @@ from .sources import TRIAL_SEED, unshuffled_cut
 _FEW_BATCHES = 64  # A top-up of so few is never refused.
 _ABOVE_ALL = 0.02
 _MOST_TOP_UP = 0.1
+_UNCUT_SHARE = 0.7  # An unshuffled source must not be cut, so it is advised to stay well within the count.
 _GLANCES = 128  # So many short runs of an epoch show roughly what it costs.
 _GLANCE = 32
 _SURELY_NOT_DOUBLE = 1.6
@@ -45,6 +46,7 @@ class Length:
             raise ValueError(f"num_batches must be a count, 'all' or None, got {num_batches!r:.80}")
         if self.is_given:
             self.batches = integer(num_batches, "num_batches", 1)
+            self._check_cut()
         else:
             self.batches = integer(self._demand.whole.length if self._is_all else self.default, "the number of batches")
 
@@ -69,9 +71,9 @@ class Length:
         return max(self.batches - needed, 0) * share_per_batch
 
     def check(self) -> None:
-        self._batcher.check_loads(self._demand.whole_loads())
+        """Refuse what `check=False` would build."""
+        self._batcher.check_loads(self._demand.whole_loads(), self._demand.is_well_mixed)
         if self.is_given:
-            self._check_cut()
             self._check_doubling()
         elif self._is_all:
             self._check_spread(self._demand.whole)
@@ -103,9 +105,9 @@ class Length:
             raise ValueError(
                 f"epochs of the source {self._source!r} differ too much for one length: a usual one needs "
                 f"{math.ceil(whole.usual)} batches, and would be topped up to the {whole.length} that another may "
-                f"need. Give each plan in it a rule of its own, over all its rows, and mix the rules: mix([{rule}(..., "
-                "source=part) for part in parts], weights, num_samples=batches). Or shuffle the rows, with shuffled in "
-                'place of blocks or stored order. To accept the top-up, pass num_batches="all" and check=False'
+                f"need. Make its epochs longer, with num_samples. Or give each plan in it a rule of its own, over all "
+                f"its rows, and mix the rules: mix([{rule}(..., source=part) for part in parts], weights, "
+                'num_samples=batches). To accept the top-up, pass num_batches="all" and check=False'
             )
 
     def _check_cut(self) -> None:
@@ -124,10 +126,11 @@ class Length:
         whole = self._demand.whole
         if self.batches > whole.length and (extra := self._extra_draws(whole.usual)) > 1:
             draws = math.ceil(len(self._source) * (1 + extra))
+            advised = math.ceil(draws * _UNCUT_SHARE) if any(unshuffled_supplies(self._source)) else draws
             raise ValueError(
                 f"num_batches={self.batches} takes about {draws} draws, but an epoch of the source {self._source!r} "
                 f"has only {len(self._source)}, so those would come again and again. Make the source longer, as with "
-                f'num_samples={draws} on mix or cycle, or pass num_batches="all". To repeat them, pass check=False'
+                f'num_samples={advised} on mix or cycle, or pass num_batches="all". To repeat them, pass check=False'
             )
 
     def _glance(self) -> float:

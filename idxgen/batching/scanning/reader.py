@@ -180,7 +180,8 @@ class Scan:
             raise RuntimeError(
                 f"epoch {self._epoch} of the source {source!r} needs {last.end} batches, but {batcher.settings[0]} "
                 f"has {length} batches an epoch, so draws would be missed. Pass num_batches={last.end}, or more, as "
-                "other epochs may need, with check=False. If this rule is the whole plan, your checkpoint still loads"
+                "other epochs may need, with check=False. If this rule is the whole plan, that takes a checkpoint "
+                "saved now, or any other that does not lie in an epoch's last window"
             )
 
     def _finish(self, last: _Window, window: _Window, key: int) -> _Window:
