@@ -55,8 +55,8 @@ def train(rows: list[Any], plan: idxgen.Plan | None, collator: Any, **settings: 
             num_train_epochs=1,
             per_device_train_batch_size=BATCH_SIZE,
             learning_rate=3e-3,
-            use_cpu=True,
-            ddp_backend="gloo",
+            use_cpu=dist.get_backend() == "gloo",
+            ddp_backend=dist.get_backend(),
             **quiet,
             **settings,
         )
@@ -68,9 +68,11 @@ def train(rows: list[Any], plan: idxgen.Plan | None, collator: Any, **settings: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2000)
-    rows = make_rows(parser.parse_args().rows)
+    parser.add_argument("--gpu", action="store_true", help="give each rank a GPU")
+    options = parser.parse_args()
+    rows = make_rows(options.rows)
     lengths = [len(row["input_ids"]) for row in rows]
-    dist.init_process_group("gloo")
+    dist.init_process_group("nccl" if options.gpu else "gloo")
     ranks = dist.get_world_size()
     capacity = max(BATCH_SIZE * sum(lengths) // len(rows), LONGEST)
     ways: dict[str, tuple[Any, Any, dict[str, Any]]] = {

@@ -57,8 +57,9 @@ class WindowDataset:
     def __getitem__(self, index: int) -> dict[str, Ints]:
         ids = np.empty(self.windows.size, np.int64)
         starts = [0]  # Of the pieces, and then of the padding.
+        by_position = getattr(self.documents, "iloc", self.documents)  # pandas would go by its labels.
         for number, start, stop, length in self.windows.pieces(index).tolist():
-            document = self.documents[number]
+            document = _as_sequence(by_position[number])
             if isinstance(document, Mapping | str) or not isinstance(document, Sized) or len(document) != length:
                 _refuse(number, document, length)
             starts.append(starts[-1] + stop - start)
@@ -73,6 +74,11 @@ class WindowDataset:
         labels[starts[:-1]] = _NO_LOSS
         positions = np.arange(len(ids), dtype=np.int64) - np.repeat(starts, np.diff([*starts, len(ids)]))
         return {"input_ids": ids, "labels": labels, "position_ids": positions}
+
+
+def _as_sequence(document: Any) -> Any:
+    """A row of an Arrow column cannot be sliced, but its values can."""
+    return document.values if hasattr(document, "as_py") else document
 
 
 def _as_tokens(piece: Any) -> Any:

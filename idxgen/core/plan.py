@@ -141,10 +141,9 @@ class Plan(Identified):
         return "indices" if isinstance(self, FlatPlan) else "batches"
 
     def _column_hash(self) -> str:
-        """Return a hash of the tables that the plan has made of its columns. Labels are hashed alone."""
-        tables = [part for part in self.identity() if not isinstance(part, str | int | float | Plan)]
-        groups = [table for table in tables if isinstance(table, Identified)]
-        return digest_of(tuple(groups or tables or [self.digest]))
+        """Return a hash of the tables that the plan has made of its columns."""
+        tables = tuple(part for part in self.identity() if not isinstance(part, str | int | float | Plan))
+        return digest_of(tables) if tables else self.digest
 
     def _facts(self) -> dict[str, Any]:
         """Return what `describe` says of this plan beside its call. "epochs" has an entry for each part."""

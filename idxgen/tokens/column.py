@@ -14,6 +14,7 @@ from ..kernels.words import Ints
 from ..unpickling import writable_view
 
 _CHUNK = 2**13  # Lengths that are widened at a time, so that they stay in the cache.
+_COMPARED = 2**16
 
 
 class _FilePart(NamedTuple):
@@ -40,9 +41,13 @@ def _file_part(array: Column) -> _FilePart | None:
     if owner is not None and owner.filename is not None and owner.mode != "c":
         path = os.fspath(owner.filename)
         offset = owner.offset + array.ctypes.data - owner.ctypes.data
-        with suppress(FileNotFoundError):  # A map outlives its file, and then pickles as any array does.
-            return _FilePart(path, _stamp(path), offset, array.strides[0], len(array), array.dtype.str)
+        return _FilePart(path, _stamp(path), offset, array.strides[0], len(array), array.dtype.str)
     return None
+
+
+def _map(part: _FilePart) -> Column:
+    whole_file = np.memmap(part.path, np.uint8, "r")
+    return np.ndarray((part.length,), part.dtype, whole_file, part.offset, (part.stride,))
 
 
 def _map_again(part: _FilePart) -> "LengthColumn":
@@ -51,8 +56,21 @@ def _map_again(part: _FilePart) -> "LengthColumn":
             f"{part.path} has another size or time than when this plan was built on it. Build the plan again; a "
             "saved state still loads if the lengths are the same"
         )
-    whole_file = np.memmap(part.path, np.uint8, "r")
-    return LengthColumn(np.ndarray((part.length,), part.dtype, whole_file, part.offset, (part.stride,)))
+    return LengthColumn(_map(part), part)
+
+
+def _in_place(array: Column) -> "LengthColumn":
+    """Map the file anew, since the owner of the user's map may close it, as Megatron's does when it is freed.
+
+    The file may have been replaced or removed since the user mapped it. Then their map has to do.
+    """
+    with suppress(OSError, TypeError, ValueError):
+        if (part := _file_part(array)) is not None:
+            ours = _map(part)
+            pieces = (slice(first, first + _COMPARED) for first in range(0, len(array), _COMPARED))
+            if all(np.array_equal(ours[piece], array[piece]) for piece in pieces):
+                return LengthColumn(ours, part)
+    return LengthColumn(array)
 
 
 class LengthColumn:
@@ -63,8 +81,8 @@ class LengthColumn:
         places: where a length lies in those, as the last entries of a lap's header.
     """
 
-    def __init__(self, array: Column) -> None:
-        self._file = _file_part(array)
+    def __init__(self, array: Column, file: _FilePart | None = None) -> None:
+        self._file = file
         self._array = np.asarray(array)
         stride, width = array.strides[0], array.itemsize
         reach = (len(array) - 1) * stride
@@ -74,7 +92,9 @@ class LengthColumn:
         self.places = (width - 1 - lowest, stride, -1, width) if is_big_endian else (-lowest, stride, 1, width)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (LengthColumn, (self._array,)) if self._file is None else (_map_again, (self._file,))
+        if self._file is not None and os.path.exists(self._file.path):
+            return _map_again, (self._file,)
+        return LengthColumn, (self._array,)
 
     def __len__(self) -> int:
         return len(self._array)
@@ -94,4 +114,6 @@ def read_length_column(lengths: Any) -> LengthColumn:
     array = lengths if is_plain else read_integers(lengths, "lengths")
     if len(array) == 0:
         raise ValueError("lengths must not be empty")
-    return LengthColumn(np.array(array) if is_plain and array.flags.writeable else array)
+    if is_plain and not array.flags.writeable:
+        return _in_place(np.asarray(array))
+    return LengthColumn(np.array(array) if is_plain else array)

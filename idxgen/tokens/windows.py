@@ -15,7 +15,6 @@ from ..core.shard import FlatReader
 from ..fingerprint import Identity
 from ..inputs.arguments import MAX_LENGTH, MAX_SEED, flag, integer
 from ..inputs.row_sets import read_row_set
-from ..kernels.draws import draw_uniform
 from ..kernels.keys import derive_key, purpose
 from ..kernels.permute import permute
 from ..kernels.ragged import spell_out
@@ -193,17 +192,22 @@ class _WithoutDocuments(TokenWindows, Replacing):
         if (ends - starts).sum() == len(self):  # In a tiny corpus, the documents can be in every window of a lap.
             donor = 0
             donor_starts, donor_ends = self._in_first_lap
+        excluded_before = offsets_of(ends - starts)
         passed_over = offsets_of(donor_ends - donor_starts)
         clean_before = donor_starts - passed_over[:-1]
-        borders = np.stack([starts, ends], axis=1).reshape(-1) + lap * len(self)
+        clean = len(self) - int(passed_over[-1])
+        borders = np.stack([starts, ends], axis=1).reshape(-1)
 
         def read_clean(values: Ints) -> None:
+            """The k-th excluded window takes the k-th of the shuffled others, so none of those stands in twice."""
             read(values)
-            is_excluded = borders.searchsorted(values, "right") % 2 == 1
-            stand_ins = values[is_excluded]
-            draw_uniform(len(self) - int(passed_over[-1]), derive_key(_STAND_IN, seed, 0), epoch, stand_ins)
+            windows = values - lap * len(self)
+            runs, is_excluded = np.divmod(borders.searchsorted(windows, "right"), 2)
+            places = np.flatnonzero(is_excluded)
+            stand_ins = (windows[places] - starts[runs[places]] + excluded_before[runs[places]]) % clean
+            permute(stand_ins, derive_key(_STAND_IN, seed, epoch), clean)
             stand_ins += passed_over[clean_before.searchsorted(stand_ins, "right")]
-            values[is_excluded] = stand_ins + donor * len(self)
+            values[places] = stand_ins + donor * len(self)
 
         return read_clean
 

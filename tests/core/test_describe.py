@@ -60,6 +60,11 @@ def test_a_column_is_its_length_and_hash_and_is_not_kept(build):
     assert next(iter(plan.describe()["arguments"].values()))["length"] == 4
 
 
+def test_another_by_column_shows_in_the_hash():
+    first, second = (ig.tempered([0] * 50 + [1] * 50, by=[1] * 50 + [long] * 50).describe() for long in (2, 9))
+    assert first["arguments"]["by"] != second["arguments"]["by"]
+
+
 def test_odd_values_become_text_and_stay_on_their_line():
     plan = ig.bucketed(np.array([1, 2], "m8[s]"), max_tokens=timedelta(seconds=9))
     assert plan.describe()["arguments"]["max_tokens"] == "0:00:09"

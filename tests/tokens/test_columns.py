@@ -80,8 +80,28 @@ def test_a_column_that_can_be_written_is_copied(tmp_path, mode):
 
 def test_a_map_whose_file_is_gone_pickles_with_its_column(tmp_path):
     column = mapped(tmp_path)
+    earlier = build(column)
     (tmp_path / "lengths").unlink()
+    for plan in (earlier, build(column)):
+        assert windows_of(pickle.loads(pickle.dumps(plan))) == windows_of(build(LENGTHS))
+
+
+@pytest.mark.parametrize("others", [LENGTHS[::-1], LENGTHS[:9], LENGTHS[:0]])
+def test_a_file_that_was_replaced_after_it_was_mapped_is_not_named(tmp_path, others):
+    column = mapped(tmp_path)
+    others.astype("<i4").tofile(tmp_path / "others")
+    (tmp_path / "others").replace(tmp_path / "lengths")
     assert windows_of(pickle.loads(pickle.dumps(build(column)))) == windows_of(build(LENGTHS))
+
+
+def test_the_plan_outlives_a_map_that_its_owner_closes(tmp_path):
+    """Megatron's IndexedDataset does that when it is freed."""
+    column = mapped(tmp_path)
+    plan = build(column)
+    owner = column.base
+    del column
+    owner.close()
+    assert windows_of(plan, lap=1) == windows_of(build(LENGTHS), lap=1)
 
 
 def test_a_read_only_column_is_read_in_place_and_a_later_lap_notices_a_change():

@@ -50,6 +50,14 @@ def test_an_evaluation_scores_each_token_once_and_ends():
     assert labels[labels != -100].tolist() == list(range(1, 40))
 
 
+def test_columns_of_pandas_and_arrow_are_read_by_position():
+    documents = [[1, 2], [3, 4], [5, 6]]
+    plan = ig.token_windows([2, 2, 2], size=6, shuffle=False)
+    arrow = pytest.importorskip("pyarrow")
+    for column in (pytest.importorskip("pandas").Series(documents, [2, 0, 1]), arrow.chunked_array([documents])):
+        assert WindowDataset(plan, column)[0]["input_ids"].tolist() == [1, 2, 3, 4, 5, 6]
+
+
 PLAN = ig.token_windows([3, 2], size=5)
 
 

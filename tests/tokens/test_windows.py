@@ -135,6 +135,7 @@ def test_stand_ins_are_uniform_and_exclusions_add_up():
     assert clean.fingerprint == plan.without_documents([9, 2, 1]).fingerprint != plan.fingerprint
     uses = Counter(index for seed in range(1500) for index in clean.indices(seed=seed, epoch=0).tolist())
     assert len(uses) == 27
+    assert max(max(np.bincount(clean.indices(seed=seed, epoch=0))) for seed in range(200)) == 2
     assert fit([count - 1500 for count in uses.values()]) > ALARM
 
 

@@ -62,6 +62,12 @@ class PlanMixin:
             return stock
         return build_loader(self, stock, _plan_for(self.train_plan, self.train_dataset), is_training=True)
 
+    def num_examples(self: Any, dataloader: Any) -> int:
+        """Count the rows of a plan's epoch where that is known. A dataset of token windows has those of all laps."""
+        loader = _loader_in(dataloader)
+        count = None if loader is None else loader.feed.plan.count_indices(loader.feed.plan.layout())
+        return super().num_examples(dataloader) if count is None else count  # type: ignore[misc]
+
     def _inner_training_loop(self: Any, *arguments: Any, **options: Any) -> Any:
         if self.train_plan is not None:
             with TRANSFORMERS.inside():

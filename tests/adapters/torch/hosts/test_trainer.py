@@ -74,7 +74,9 @@ def check_a_run_is_made_longer():
     short, longer = (ig.mix([ig.shuffled(60), ig.shuffled(40)], [1, 1], num_samples=count) for count in (64, 192))
     size = 8 // dist.get_world_size()
     whole = planned(longer.batch(size), 0)
-    assert train(planned_trainer(short, "run", size, num_train_epochs=1)) == whole[:8]
+    trainer = planned_trainer(short, "run", size, num_train_epochs=1)
+    assert train(trainer) == whole[:8]
+    assert trainer.num_examples(trainer.get_train_dataloader()) == 64
     for checkpoint in (3, 8):
         assert train(planned_trainer(longer, "longer", size, num_train_epochs=1), checkpoint) == whole[checkpoint:]
 
