@@ -70,6 +70,12 @@ def _check_length(trainer: Any, feed: Feed) -> None:
             )
 
 
+def _leads_to(state: dict[str, Any], epoch: int, feed: Feed) -> bool:
+    """The state of the finished epoch before counts too: it shows whether the plan is longer now, or would replay."""
+    is_finished = state.get("partial", 0) is None and state.get("seed") in (None, feed.seed)
+    return state.get("epoch") == epoch or (is_finished and state.get("epoch") == epoch - 1)
+
+
 def _load_waiting_states(fit_loop: Any, feed: Feed, epoch: int) -> None:
     # Reading estimated_stepping_batches sets up the data before the restore, which leaves the states waiting.
     fit_loop._load_combined_loader_states()
@@ -79,7 +85,7 @@ def _load_waiting_states(fit_loop: Any, feed: Feed, epoch: int) -> None:
     states = fit_loop._combined_loader_states_to_load
     loaders = [loader for loader in fit_loop._combined_loader.flattened if hasattr(loader, "load_state_dict")]
     for number, (loader, state) in enumerate(zip(loaders, states, strict=False)):
-        if state and path_to(loader, feed) and (feed.auto_epoch or state.get("epoch") == epoch):
+        if state and path_to(loader, feed) and (feed.auto_epoch or _leads_to(state, epoch, feed)):
             loader.load_state_dict(state)
             states[number] = None
 
@@ -102,7 +108,7 @@ def _training_terms(trainer: Any, feed: Feed, terms: Terms) -> Terms:
                 "batch size, or from a checkpoint saved at an epoch's end"
             )
         # At max_steps Lightning counts the epoch as done, but keeps its batch counter.
-        goes_on = done or not (loaded.position or loaded.complete)
+        goes_on = done or loaded.reopened or not (loaded.position or loaded.complete)
         lag = max(epoch - loaded.epoch - (0 if goes_on else 1), 0)
         if feed.auto_epoch and trainer.ckpt_path:
             is_inside = done > 0 or loaded.epoch == epoch

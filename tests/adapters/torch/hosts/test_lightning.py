@@ -83,8 +83,9 @@ def check_a_run_is_made_longer():
     assert fit(loader(longer), checkpoint="short_steps/2.ckpt", max_epochs=1) == whole[2:10]
     for checkpoint in ("short_steps/4.ckpt", "short_epochs/4.ckpt"):
         assert fit(loader(longer), checkpoint=checkpoint, max_epochs=-1, max_steps=14) == whole[4:14]
-        rest = fit(loader(longer), checkpoint=checkpoint, max_epochs=2)
-        assert rest == whole[4 : 4 + max(len(rest), 6)]
+        assert fit(loader(longer), checkpoint=checkpoint, max_epochs=2) == whole[4:10]
+    with pytest.raises(ValueError, match="another length"):
+        fit(loader(ig.cycle(50, num_samples=8).batch(2)), checkpoint="short_epochs/4.ckpt", max_epochs=2)
 
 
 def check_whole_batches():
