@@ -90,7 +90,6 @@ def test_a_restart(versus, column, tmp_path):
         windows.spans(next(iter(resumed)))
 
     def theirs(epoch):
-        """GPTDataset adds up its lengths before it looks for its cache only if that is cold, so this leaves it out."""
         np.arange(len(column), dtype=np.int32)  # Its builder lists the documents of a split.
         documents, samples, order = (np.load(path, mmap_mode="r") for path in cache)
         sample = order[len(order) * 9 // 10]
@@ -174,7 +173,11 @@ def test_find(remark):
     ig.find(ig.mix([ig.shuffled(99)] * 2).batch(8), 5, seed=0)
     start = perf_counter()
     ig.find(plan, 3 * 10**9 + 4 * 10**8 + 5, seed=0, world_size=64)
-    remark(f"find in a mix of 10^9 positions: {perf_counter() - start:.1f} ns a position (target: 15)")
+    took = perf_counter() - start
+    reading = best_time(lambda epoch: plan.flat.shard(seed=0, epoch=epoch)[:PIECE]) / PIECE * 1e9
+    remark(
+        f"find in a mix of 10^9 positions: {took:.1f} ns a position (target: 15); reading the mix takes {reading:.1f}"
+    )
 
 
 def a_billion(path):

@@ -35,6 +35,8 @@ PLANS = {
     "bucketed": "ig.bucketed(lengths, batch_size=32)",
     "packed": "ig.packed(lengths, capacity=2048)",
     "grouped": "ig.grouped(rows % 7, batch_size=32)",
+    "token_windows": "(w := ig.token_windows(lengths, size=2048), w.spans(0))[0]",
+    "token_windows, whole": "(w := ig.token_windows(lengths, size=2048, whole=True), w.spans(0))[0]",
     "mix": "ig.mix([ig.shuffled(N)] * 2)",
     "stack": "ig.stack([ig.shuffled(N)] * 2, [8, 24])",
     "packed over tempered": "ig.packed(lengths, capacity=2048, source=ig.tempered(labels))",

@@ -47,7 +47,8 @@ def as_json(value: Any) -> Any:
 
 
 def _note(column: Any) -> Any:
-    """Some arguments are a column or a number."""
+    if column is None or type(column) is int:  # Some arguments are a column or a size.
+        return column
     if isinstance(column, tuple) and len(column) == 1 and getattr(column[0], "ndim", 0) == 1:
         return _note(column[0])  # From np.where(mask).
     if isinstance(column, Identified):

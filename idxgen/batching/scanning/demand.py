@@ -185,7 +185,10 @@ class Demand:
 
     def _from_whole(self, epochs: range) -> Estimate:
         if not self._trials(epochs, _MOST_TRIALS).is_sampled:
-            return self._against_column(epochs, _MOST_TRIALS)
+            estimate = self._against_column(epochs, _MOST_TRIALS)
+            # Trials that all agree prove little where they have not met every row.
+            may_miss_rows = self._source.needs_epoch and _MOST_TRIALS * len(self._source) < self._batcher.rows
+            return estimate._replace(margin=max(estimate.margin, may_miss_rows))
         if len(self._source) > self._longest_whole:
             return self._from_column(epochs)
         trials = self._runner.whole(epochs, _LONG_TRIALS)
