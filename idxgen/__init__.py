@@ -18,10 +18,11 @@ from .plans.custom import custom
 from .plans.draws import uniform, weighted
 from .plans.identities import identities
 from .plans.orders import cycle, sequential, shuffled
-from .plans.quotas import capped, proportioned, tempered
+from .plans.quotas import capped
 from .plans.repeats import repeat_factor
 from .plans.round_robin import round_robin
 from .plans.scenes import scenes
+from .plans.shares import proportioned, tempered
 from .tokens.windows import TokenWindows, token_windows
 from .tools.choice import capped_choice
 from .tools.class_weights import class_weights

@@ -1,7 +1,6 @@
 """Batches whose rows share a key."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
@@ -13,91 +12,23 @@ from ..core.calls import recorded
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.stream import take_batches
 from ..fingerprint import Identity
-from ..inputs.arguments import flag, integer
-from ..inputs.containers import Column, in_memory, read
-from ..inputs.groups import Groups, as_groups
-from ..inputs.numbering import NumberedGroups, Numbering, number_groups, number_values
+from ..inputs.arguments import flag
+from ..inputs.containers import Column
+from ..inputs.groups import Groups
+from ..inputs.numbering import NumberedGroups, Numbering
 from ..kernels.copies import count_copies, deal_copies
 from ..kernels.lookup import gather
 from ..kernels.ragged import spell_out
 from ..kernels.tally import slide_over_keys
 from ..kernels.words import Bools, Floats, Ints, Matrix
 from .fixed import Slots
+from .key_input import number_keys, read_batch_sizes, read_keys
 from .order import BatchOrder
 from .scanning.batcher import STRETCH_CHUNK, Batcher, Ragged, RowReader, as_costs
 from .scanning.plan import scanned
 from .scanning.sources import check_no_length, check_source
 
 _ADVICE = "pass drop_last=True to grouped"
-_FEW_KEYS = 16  # So many fractional keys may well all differ.
-
-
-def _fractions(keys: Any) -> Column | None:
-    """The keys, if they are a plain column of floats with none missing."""
-    with suppress(TypeError, ValueError):
-        column, missing = read(keys, "keys")
-        if column.dtype.kind == "f" and missing is None:
-            return column
-    return None
-
-
-def _read_keys(keys: Any) -> tuple[Groups, Column]:
-    """The rows by key, and the distinct keys. Unlike labels, keys may be fractional."""
-    if isinstance(keys, Groups):
-        return keys, keys.classes
-    keys = in_memory(keys, "keys", lambda first: _fractions(first) is not None or _read_keys(first))
-    try:
-        groups = as_groups(keys, "keys", ignore=())
-    except ValueError:
-        if (column := _fractions(keys)) is None:
-            raise
-    else:
-        return groups, groups.classes
-    distinct, numbers = np.unique(column, return_inverse=True)
-    if len(distinct) > max(_FEW_KEYS, 0.9 * len(column)):
-        raise ValueError(
-            f"keys must repeat, got {len(distinct)} distinct fractions in {len(column)} rows, so most batches would "
-            "hold one row. Round them with np.round(keys, 1), or bin them with np.digitize(keys, edges)"
-        )
-    return Groups(numbers, ignore=(), name="keys"), distinct
-
-
-def _number_keys(keys: Any) -> Numbering:
-    """A plain array of integers is numbered without sorting its rows."""
-    if (
-        type(keys) is np.ndarray
-        and keys.ndim == 1
-        and keys.dtype.kind in "iu"
-        and keys.dtype != np.uint64
-        and len(keys)
-    ):
-        return number_values(keys)
-    groups, distinct = _read_keys(keys)
-    return number_groups(groups)._replace(labels=distinct)
-
-
-def _as_written(key: Any, batch_size: Mapping[Any, int]) -> Any:
-    """A column of narrow floats holds only the nearest value to the 1.33 that the mapping names."""
-    if isinstance(key, float) and key not in batch_size:
-        written = [name for name in batch_size if isinstance(name, float)]
-        with np.errstate(over="ignore"):
-            matches = (name for kind in (np.float32, np.float16) for name in written if float(kind(name)) == key)
-            return next(matches, key)
-    return key
-
-
-def _batch_sizes(batch_size: Any, keys: Column) -> Ints:
-    """One for each key."""
-    if not isinstance(batch_size, Mapping):
-        return np.full(len(keys), integer(batch_size, "batch_size", 1), np.int64)
-    sizes = []
-    for key in keys.tolist():
-        try:
-            size = batch_size[_as_written(key, batch_size)]
-        except KeyError:
-            raise ValueError(f"batch_size must have a count for every key, got none for {key!r:.80}") from None
-        sizes.append(integer(size, f"batch_size[{key!r:.80}]", 1))
-    return np.array(sizes, np.int64)
 
 
 def _spans(offsets: Ints, sizes: Ints, keep_short: bool) -> tuple[Ints, Ints, Ints]:
@@ -161,7 +92,7 @@ class _Grouper(Batcher):
         return keys
 
     def usable(self, draws: Ints) -> Ints:
-        """Construction refuses the ignored rows that it sees. One that is drawn too seldom for that is left out."""
+        """Construction refuses an ignored row in the first window. One that is drawn later is left out."""
         return draws[self._keys.take(draws) >= 0] if self._ignores_rows else draws
 
     @cached_property
@@ -223,7 +154,7 @@ class _Grouper(Batcher):
         return int(np.sort(by_key.members[starts])[batches])
 
     def load(self, draws: Ints) -> Floats:
-        return np.bincount(self._keys_of(draws), minlength=len(self._sizes)).astype(np.float64)
+        return np.bincount(self._keys.take(self.usable(draws)), minlength=len(self._sizes)).astype(np.float64)
 
     def batches_for(self, load: Floats) -> int:
         rounded = np.floor if self.drop_last else np.ceil
@@ -257,13 +188,13 @@ def grouped(
     shuffle = flag(shuffle, "shuffle")
     check = flag(check, "check")
     if source is None:
-        groups, distinct = _read_keys(keys)
-        sizes = _batch_sizes(batch_size, distinct)
+        groups, distinct = read_keys(keys)
+        sizes = read_batch_sizes(batch_size, distinct)
         check_no_length(num_batches, "keys")
         if drop_last and check:
             _refuse_starved(groups.sizes < sizes, distinct, groups.sizes, groups.sizes, sizes)
         return _group_every_row(groups, sizes, drop_last, shuffle)
-    numbering = _number_keys(keys)
-    sizes = _batch_sizes(batch_size, numbering.labels)
+    numbering = number_keys(keys)
+    sizes = read_batch_sizes(batch_size, numbering.labels)
     check_source(source, len(numbering.numbers), "keys")
     return scanned(_Grouper(numbering, sizes, drop_last, len(source)), source, num_batches, shuffle, check)

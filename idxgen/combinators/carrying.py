@@ -14,8 +14,8 @@ FOR_NEW_WEIGHTS = (
 
 def other_weights(plan: Plan) -> str:
     return (
-        f"{plan!r} mixes its sources otherwise than the run has so far, so they would replay or skip data. "
-        + FOR_NEW_WEIGHTS
+        f"{plan.description.name} mixes its sources otherwise than the run has so far, so they would replay or skip "
+        f"data. {FOR_NEW_WEIGHTS}"
     )
 
 

@@ -82,7 +82,7 @@ def recorded(columns: Collection[str] = (), hidden: Collection[str] = ()) -> Cal
                 for name, value in given.items()
                 if name not in _PARTS and name not in hidden
             }
-            vars(plan)["_built_by"] = Call(function.__name__, arguments, _parts_among(given))
+            plan._built_by = Call(function.__name__, arguments, _parts_among(given))
             return plan
 
         return cast(Function, build)

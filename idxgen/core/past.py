@@ -95,8 +95,8 @@ def draws_independently(plan: "Plan", drawn: int) -> Past:
 def length_mark(plan: "Plan", other_arguments: Identity) -> Mark:
     """Return the mark of a plan whose epochs are cut from one stream, so that its length says where each begins."""
     refusal = (
-        f"{plan!r} has another length than in the run so far, so its next epoch would begin at another place and "
-        "replay or skip data. Keep the length, and run more epochs"
+        f"{plan.description.name} has another length than in the run so far, so its next epoch would begin at another "
+        "place and replay or skip data. Keep the length, and run more epochs"
     )
     return Mark(f"length-{digest_of(other_arguments)[:MARK_DIGITS]}", str(len(plan)), True, refusal)
 

@@ -4,7 +4,6 @@
 only place where an import runs against the layers.
 """
 
-import copy
 from abc import abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
@@ -14,18 +13,16 @@ from typing import Any, NoReturn, TypeVar
 from ..fingerprint import Identified, Identity, digest_of
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
 from ..kernels.words import Ints
-from .calls import Call, ColumnNote, recorded
+from .calls import Call, recorded
+from .describing import LEAST_TOP_UP, describe, tree_lines
 from .description import Description, Supply
 from .layout import Layout, Tail, check_tail
 from .past import MARK_DIGITS, Mark, Past, Twin
 from .shard import BatchReader, BatchShard, FlatReader, FlatShard, Shard
-from .showing import tree_lines
 from .strands import Strand
 from .stream import batch_stream, flat_stream
 
 AnyPlan = TypeVar("AnyPlan", bound="Plan")
-
-_LEAST_TOP_UP = 0.0005  # A smaller one would be shown as 0.0%.
 
 
 class Plan(Identified):
@@ -128,7 +125,7 @@ class Plan(Identified):
 
     def __repr__(self) -> str:
         share = self._description.top_up()
-        top_up = f" with a top-up of about {share:.1%}" if share >= _LEAST_TOP_UP else ""
+        top_up = f" with a top-up of about {share:.1%}" if share >= LEAST_TOP_UP else ""
         return (
             f"<{self._description.name}: {len(self)} {self._unit} an epoch{top_up}, dataset_size={self.dataset_size}>"
         )
@@ -161,26 +158,7 @@ class Plan(Identified):
           shuffled(items=90): 90 indices an epoch, 0.3333 of its epochs taken
           shuffled(items=10): 10 indices an epoch, 3 of its epochs taken
         """
-        name, given, parts = self._built_by or Call(self._description.name, {}, None)
-        arguments = copy.deepcopy(given)
-        if columns := [key for key, value in given.items() if isinstance(value, ColumnNote)]:
-            digest = self._column_hash()
-            arguments |= {key: {"length": given[key].length, "hash": digest} for key in columns}
-        described = [part.describe() for part in (self._description.parts if parts is None else parts)]
-        facts = self._facts()
-        for part, epochs in zip(described, facts.pop("epochs", ()), strict=False):
-            part["epochs"] = epochs
-        if (top_up := self._description.top_up()) >= _LEAST_TOP_UP:
-            facts["top_up"] = top_up
-        sizes = {"length": len(self), "unit": self._unit, "dataset_size": self.dataset_size}
-        return {
-            "name": name,
-            "arguments": arguments,
-            **sizes,
-            "fingerprint": self.fingerprint,
-            **facts,
-            "parts": described,
-        }
+        return describe(self)
 
     @property
     def dataset_size(self) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 from ..inputs.arguments import number
 from ..inputs.groups import as_groups
 from ..kernels.words import Floats
-from ..plans.quotas import MAX_POWER, size_powers
+from ..plans.shares import MAX_POWER, size_powers
 
 
 def class_weights(labels: Any, *, power: float = 0.0) -> Floats:
