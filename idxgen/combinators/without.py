@@ -17,7 +17,7 @@ from ..inputs.arguments import MAX_LENGTH
 from ..inputs.row_sets import RowSet, read_row_set
 from ..kernels.draws import draw_uniform
 from ..kernels.keys import derive_key, purpose
-from ..kernels.words import Ints
+from ..kernels.words import ABSENT, Ints
 from .indices import MappedIndices
 from .parts import all_parts
 
@@ -72,7 +72,9 @@ class _Without(Replacing):
 
     def _sample(self) -> Ints:
         """Return rows as the stand-ins are drawn, under a few seeds."""
-        sample = np.arange(_SURVEYED if len(self) else 0, dtype=np.int64)
+        if len(self) == 0:
+            return ABSENT
+        sample = np.arange(_SURVEYED, dtype=np.int64)
         for number, part in enumerate(np.split(sample, 4 if self._donor_length >= _DONOR_DRAWS else 16)):
             self._draw(self._open_donor(derive_key(_SURVEY, 0, number), 0, 0), _SURVEY, number, part)
         return sample

@@ -138,6 +138,11 @@ def test_it_belongs_on_the_source(plan):
         plan.without([1])
 
 
+@pytest.mark.parametrize("plan, rows", [(ig.shuffled(0), []), (ig.uniform(5, num_samples=0), [1])])
+def test_an_empty_plan_stays_empty(plan, rows):
+    assert len(plan.without(rows).indices(seed=0, epoch=0)) == 0
+
+
 def test_other_refusals():
     with pytest.raises(ValueError, match="rows must be below 300"):
         SOURCE.without([300])
