@@ -82,7 +82,7 @@ def _as_sequence(document: Any) -> Any:
 
 
 def _as_tokens(piece: Any) -> Any:
-    return np.frombuffer(piece, np.uint8) if isinstance(piece, bytes) else piece
+    return np.frombuffer(piece, np.uint8) if isinstance(piece, bytes) else np.asarray(piece)
 
 
 def _refuse(number: int, document: Any, length: int) -> NoReturn:
