@@ -1,9 +1,10 @@
 PYTHON ?= python3
 NEWEST ?= 3.15
 BIN := .venv/bin
-# The tests that need no framework.
+# The tests that need no framework. The slowest run only in `make test`.
 CORE := $(filter-out tests/adapters/ tests/project/ tests/catalogue/ tests/__pycache__/,$(wildcard tests/*/)) \
-	--ignore=tests/kernels/test_processes.py --ignore-glob="tests/inputs/test_containers*.py"
+	--ignore=tests/kernels/test_processes.py --ignore-glob="tests/inputs/test_containers*.py" \
+	--deselect=tests/batching/test_lengths.py::test_all_for_a_trillion_draws_comes_from_the_column
 
 .PHONY: demo test lint test-bounds test-megengine test-newest test-oldest bench bench-matrix
 
