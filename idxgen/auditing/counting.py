@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..batching.lengths import read_lengths
 from ..batching.rule import BatchRule
 from ..combinators.indices import MappedIndices
 from ..combinators.parts import all_parts
@@ -13,6 +12,7 @@ from ..core.plan import Plan, check_plan, check_seed, seed_word
 from ..core.receiving import MAX_RANKS, receive
 from ..inputs.arguments import MAX_EPOCH, integer
 from ..inputs.columns import check_same_length
+from ..inputs.lengths import read_lengths
 from ..kernels.tally import tally
 from ..kernels.words import ABSENT
 from .classes import NO_SETS, Usage, read_classes, sources_of, usage_of_sources

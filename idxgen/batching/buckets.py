@@ -12,12 +12,12 @@ from ..core.shard import BatchReader
 from ..fingerprint import Identity
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.containers import Column
+from ..inputs.lengths import read_lengths, sort_lengths
 from ..kernels.buckets import bucket_batches, cut_batches, cut_pools
 from ..kernels.copies import cut_window, trade_entries
 from ..kernels.lookup import build_guide
 from ..kernels.words import ABSENT, Floats, Ints
 from .fixed import FixedRule
-from .lengths import read_lengths, sort_lengths
 from .order import BatchOrder, turn_of
 from .rule import Cost, read_ranks
 from .scanning.batcher import NO_BATCHES, LengthBatcher, Ragged

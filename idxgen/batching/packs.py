@@ -10,10 +10,10 @@ from ..core.plan import BatchPlan, FlatPlan
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.columns import refuse_rows
 from ..inputs.containers import Column
+from ..inputs.lengths import read_lengths, sort_lengths
 from ..inputs.numbering import count_values, is_whole
 from ..kernels.words import ABSENT, Floats, Ints
 from .fixed import Slots
-from .lengths import read_lengths, sort_lengths
 from .order import BatchOrder
 from .packing import Packing, by_squares, loosen, pack, spread
 from .rule import Cost, read_ranks

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.past import Past, Twin
-from ..core.plan import FlatPlan, Plan, past_of, twin_of
+from ..core.plan import FlatPlan, Plan, numbered_blocks_of, past_of, twin_of
 from ..core.strands import Strand
 from ..kernels.words import Ints
 
@@ -47,6 +47,9 @@ class MappedIndices(Plan):
         if inner is None or (mapped := self._around(inner.plan)) is None:
             return None
         return inner._replace(plan=mapped)
+
+    def _numbered_blocks(self) -> Plan:
+        return numbered_blocks_of(self._inner)
 
     def _strands(self, start: int, draws: Fraction) -> Iterator[Strand]:
         yield Strand(self._inner, start, draws, to_rows=(self._to_rows,))

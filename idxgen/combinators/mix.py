@@ -15,7 +15,7 @@ from ..core.calls import recorded
 from ..core.description import CHUNK, Supply
 from ..core.layout import Layout
 from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
-from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan, past_of
+from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan, copy_with, past_of
 from ..core.shard import Batches, BatchReader, FlatReader
 from ..core.strands import Shift, Strand
 from ..core.stream import batch_sizes, join_batches, take_batches
@@ -27,6 +27,7 @@ from ..kernels.keys import derive_key, purpose
 from ..kernels.mixing import merge
 from ..kernels.words import Ints
 from .batch import kept_whole
+from .blocks import numbered_blocks
 from .carrying import read_ahead_of, source_mark, weights_mark
 from .mixture import Mixture, Routes
 from .parts import (
@@ -185,6 +186,9 @@ class _BatchMix(_Mix, BatchPlan):
 
     def count_indices(self, layout: Layout) -> int | None:
         return super().count_indices(layout) if self._all_full else None
+
+    def _numbered_blocks(self) -> Plan:
+        return copy_with(self, _plans=list(map(numbered_blocks, self._plans)))
 
     def check_resume(self, position: int, world_size: int) -> None:
         if position % self._ranks and position % world_size:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan
+from ..core.plan import AnyPlan, BatchPlan, FlatPlan, Plan, refuse_split
 from ..fingerprint import Identity
 from ..inputs.arguments import integer
 from ..inputs.columns import read_integers
@@ -46,6 +46,7 @@ def map_indices(plan: Plan, rows: Ints, dataset_size: int | None) -> Any:
 
 
 def over(plan: AnyPlan, indices: Any, dataset_size: int | None) -> AnyPlan:
+    refuse_split(plan, "Call .over(indices) before it")
     if hasattr(indices, "dataset") and hasattr(indices, "indices"):  # Reading it would load every item.
         raise TypeError(f"indices must be row numbers, got the dataset {indices!r:.80}; pass its .indices")
     rows = read_integers(indices, "indices")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.description import CHUNK, Description
-from ..core.plan import FlatPlan, Plan
+from ..core.plan import FlatPlan, Plan, refuse_split
 from ..inputs.arguments import epoch_length, integer
 from ..kernels.words import Ints
 from .batch import Batched
@@ -27,6 +27,7 @@ def check_plans(plans: Any) -> list[Any]:
     for row, plan in enumerate(parts):
         if not isinstance(plan, Plan):
             raise TypeError(f"plans must hold only plans, got {plan!r:.80} at row {row}")
+        refuse_split(plan, "Combine the plans without it, and call .split() on the result")
         if isinstance(plan, Batched) and plan.interleaved:
             raise ValueError(
                 f"plans must not be interleaved, since their batches stay whole, got {plan!r} at row {row}. "
@@ -96,7 +97,10 @@ def with_batches_of(description: Description, plans: Sequence[Plan], reads: int 
     short_batches = next((part.short_batches for part in parts if part.short_batches), None)
     chunk = reads * units * batch_size
     top_up = partial(_largest_top_up, plans)
-    return description._replace(batch_size=batch_size, chunk=chunk, short_batches=short_batches, top_up=top_up)
+    block_size = parts[0].block_size if len({part.block_size for part in parts}) == 1 else 0
+    return description._replace(
+        batch_size=batch_size, block_size=block_size, chunk=chunk, short_batches=short_batches, top_up=top_up
+    )
 
 
 def _largest_top_up(plans: Sequence[Plan]) -> float:

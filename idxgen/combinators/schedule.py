@@ -12,12 +12,13 @@ from ..core.calls import recorded
 from ..core.description import Supply
 from ..core.layout import Layout
 from ..core.past import Past
-from ..core.plan import BatchPlan, FlatPlan, Plan, changes_of, past_of
+from ..core.plan import BatchPlan, FlatPlan, Plan, changes_of, copy_with, past_of
 from ..core.strands import Strand
 from ..fingerprint import Identity
 from ..inputs.arguments import flag
 from ..kernels.keys import derive_key, purpose
 from .batch import Batched, kept_whole
+from .blocks import numbered_blocks
 from .carrying import read_ahead_of
 from .parts import are_flat, check_plans, shared_dataset, with_batches_of
 from .reach import find_restarted_source, is_unfinished, unshuffled_supplies
@@ -34,6 +35,7 @@ class _Schedule(Plan):
         )
         super().__init__(with_batches_of(description, plans))
         self._plans = plans
+        self._read_plans = plans  # Only a twin that numbers blocks reads others than it compares.
 
     def identity(self) -> Identity:
         return "schedule", *self._plans
@@ -91,7 +93,7 @@ class _Schedule(Plan):
 
     def open(self, seed: int, epoch: int) -> Any:
         first_use = self._first_use(epoch)
-        return self._plans[first_use].open(derive_key(_PURPOSE, seed, first_use), epoch - first_use)
+        return self._read_plans[first_use].open(derive_key(_PURPOSE, seed, first_use), epoch - first_use)
 
 
 class _FlatSchedule(_Schedule, FlatPlan):
@@ -102,6 +104,9 @@ class _BatchSchedule(_Schedule, BatchPlan):
     def count_indices(self, layout: Layout) -> int | None:
         counts = {plan.count_indices(layout) for plan in self._plans}
         return counts.pop() if len(counts) == 1 else None
+
+    def _numbered_blocks(self) -> Plan:
+        return copy_with(self, _read_plans=list(map(numbered_blocks, self._plans)))
 
 
 def _check_changes(plans: list[Plan]) -> None:

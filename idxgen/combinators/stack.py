@@ -37,7 +37,7 @@ class _Layer(NamedTuple):
     base: int
 
 
-class _Stack(BatchPlan):
+class Stack(BatchPlan):
     def __init__(self, plans: list[FlatPlan], counts: list[int], length: int, concatenated: bool, check: bool) -> None:
         description, bases = place_sources("stack", length, plans, concatenated)
         *slots, batch_size = accumulate(counts, initial=0)
@@ -90,7 +90,7 @@ class _Stack(BatchPlan):
         if length is None:
             return None
         plans: Any = list(self.description.parts)
-        twin = _Stack(plans, self._counts, length, self._concatenated, self._check)
+        twin = Stack(plans, self._counts, length, self._concatenated, self._check)
         return twin_in_first_epoch(twin, min(length, len(self)))
 
     def supplies(self) -> Iterator[Supply]:
@@ -157,4 +157,4 @@ def stack(
                 f"of its indices, so it would switch at the wrong time. Pass num_batches={max(len(plan) // size, 1)}, "
                 "or stack each stage and schedule the stacks"
             )
-    return _Stack(sources, sizes, length, flag(concatenated, "concatenated"), flag(check, "check"))
+    return Stack(sources, sizes, length, flag(concatenated, "concatenated"), flag(check, "check"))

@@ -24,6 +24,8 @@ class Description(NamedTuple):
         needs_epoch: whether epochs differ from each other.
         default_tail: "exact" for a plan that evaluates, and "pad" for one that trains.
         batch_size: the most indices that one unit can hold.
+        block_size: how many neighbours in a batch belong together, as an identity's rows do. It is 0 if that varies.
+        is_split: whether each batch is a whole step, which is divided among the ranks.
         short_batches: if the user asked for a batch size and some batch can be smaller, what to do for full ones.
         chunk: the most indices that one read should hold.
         highest_index: needed only where `dataset_size` is None.
@@ -42,6 +44,8 @@ class Description(NamedTuple):
     needs_epoch: bool = True
     default_tail: Tail = "pad"
     batch_size: int = 1
+    block_size: int = 1
+    is_split: bool = False
     short_batches: str | None = None
     chunk: int = CHUNK
     highest_index: int = -1

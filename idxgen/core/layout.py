@@ -121,3 +121,14 @@ class Layout:
         if steps <= self.full_steps:
             return self.start + steps * self.step
         return self.tail_units[0].step_end
+
+
+class SplitLayout(Layout):
+    """Several ranks that each take a part of every unit. So each has the steps and positions of the `whole` epoch."""
+
+    def __init__(self, whole: Layout, rank: int, world_size: int) -> None:
+        vars(self).update(vars(whole), rank=rank, world_size=world_size)
+        self.whole = whole
+
+    def fill(self, skip: int, out: Ints) -> None:
+        self.whole.fill(skip, out)

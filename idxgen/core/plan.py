@@ -4,6 +4,7 @@
 only place where an import runs against the layers.
 """
 
+import copy
 from abc import abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
@@ -76,6 +77,10 @@ class Plan(Identified):
     def _strands(self, start: int, draws: Fraction) -> Iterator[Strand]:
         """Yield how this stretch of a flat plan draws on its parts. One that yields nothing is read as a whole."""
         return iter(())
+
+    def _numbered_blocks(self) -> "Plan":
+        """A plan whose blocks vary in size writes this. See `numbered_blocks`."""
+        raise NotImplementedError
 
     def _later_identity(self) -> Identity:
         """Return what `identity` leaves out, so that a state which was saved before it takes effect still loads."""
@@ -257,8 +262,23 @@ class Plan(Identified):
         return over(self, indices, dataset_size)
 
 
+def _missing_method(why: str) -> Any:
+    """Return a stand-in for a method of the other kind of plan. `hasattr` still says that it is not there."""
+
+    def refuse(plan: Plan) -> NoReturn:
+        raise AttributeError(f"{plan!r} {why}")
+
+    return cached_property(refuse)  # Unlike a property, it lets a subclass have an attribute of that name.
+
+
+def _for_flat_plans(advice: str) -> Any:
+    return _missing_method(f"has its batches already, and this method is for flat plans. {advice}")
+
+
 class FlatPlan(Plan):
     """A plan whose epoch is a sequence of indices."""
+
+    split = _missing_method("has no batches to split. Call .batch(size).split(), where size is that of a whole step")
 
     @abstractmethod
     def open(self, seed: int, epoch: int) -> FlatReader: ...
@@ -332,15 +352,6 @@ class FlatPlan(Plan):
         return without(self, rows)
 
 
-def _for_flat_plans(advice: str) -> Any:
-    """Return a stand-in for a method that only flat plans have. `hasattr` still says that it is not there."""
-
-    def refuse(plan: Plan) -> NoReturn:
-        raise AttributeError(f"{plan!r} has its batches already, and this method is for flat plans. {advice}")
-
-    return property(refuse)
-
-
 class BatchPlan(Plan):
     """A plan whose epoch is a sequence of batches. They stay whole when it is sharded.
 
@@ -351,7 +362,8 @@ class BatchPlan(Plan):
         "Pass it to Loader as it is. For larger batches, raise its own capacity, max_tokens or batch_size"
     )
     without = _for_flat_plans("Call it on the flat plan, before .batch(size), or on a rule's source")
-    repeat = repeat_augment = _for_flat_plans("Repeat a flat plan, and then batch that or pass it as a rule's source")
+    repeat = _for_flat_plans("Repeat a flat plan, and then batch that or pass it as a rule's source")
+    repeat_augment = _for_flat_plans("Call it on a flat plan, and then batch that or pass it as a rule's source")
 
     @abstractmethod
     def open(self, seed: int, epoch: int) -> BatchReader: ...
@@ -374,6 +386,32 @@ class BatchPlan(Plan):
     def count_indices(self, layout: Layout) -> int | None:
         return layout.units * self._description.batch_size
 
+    @recorded(columns=["cost"])
+    def split(self, *, cost: Any = None, pad: bool = False) -> "BatchPlan":
+        """Make each batch one step, and divide it among however many ranks there are.
+
+        Whatever holds for a batch then holds for a step. The plan keeps its length, its fingerprint and its saved
+        positions. The ranks' parts differ in size by at most 1, where a block of `identities` or a clip of `scenes`
+        stays whole and counts as one row. Call it last.
+
+        Args:
+            cost: a number for each row of the dataset, such as its tokens. Rows are then dealt so that the parts
+                have nearly equal sums. Without it, each part is a consecutive run.
+            pad: whether to repeat a few of the batch's rows, so that all parts have one size. A batch with fewer
+                rows than ranks is always padded. `shard.padding()` marks the repeats.
+
+        Raises:
+            ValueError: for a `stack`, whose counts are those of one rank, and for interleaved batches.
+
+        >>> import idxgen
+        >>> plan = idxgen.sequential(10).batch(5).split()
+        >>> [[part.tolist() for part in plan.shard(rank=rank, world_size=2)] for rank in (0, 1)]
+        [[[0, 1, 2], [5, 6, 7]], [[3, 4], [8, 9]]]
+        """
+        from ..combinators.split import split
+
+        return split(self, cost, pad)
+
 
 def past_of(plan: Plan, drawn: int) -> Past:
     return plan._past(drawn)
@@ -381,6 +419,21 @@ def past_of(plan: Plan, drawn: int) -> Past:
 
 def twin_of(plan: Plan, length: int | None, length_was_given: bool) -> Twin | None:
     return plan._twin(length, length_was_given)
+
+
+def numbered_blocks_of(plan: Plan) -> Plan:
+    return plan._numbered_blocks()
+
+
+def copy_with(plan: AnyPlan, **attributes: Any) -> AnyPlan:
+    twin = copy.copy(plan)
+    vars(twin).update(attributes)
+    return twin
+
+
+def refuse_split(plan: Plan, advice: str) -> None:
+    if plan.description.is_split:
+        raise ValueError(f"split only deals batches to the ranks, so it comes last, but {plan!r} has it. {advice}")
 
 
 def strands_of(whole: Strand) -> Iterator[Strand]:

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..arithmetic import offsets_of
 from ..kernels.words import Ints
 from .layout import Layout
 from .plan import FlatPlan, Plan
 from .shard import Batches, Shard, equal_batches
+from .split_shard import SplitShard
 from .stream import batch_sizes
 
 MAX_RANKS = 2**20  # Each has a layout.
@@ -40,9 +43,19 @@ def _in_slots(plan: Plan, shard: Shard[Any], slots: range) -> Iterator[Received]
         slots = slots[len(taken) :]
 
 
+def _all_parts(shard: SplitShard, world_size: int) -> Iterator[Received]:
+    slots = range(0)
+    for indices, offsets, is_padding in shard.parts(range(world_size)):
+        slots = range(slots.stop, slots.stop + len(offsets) - 1)
+        yield Received((indices, offsets), slots, np.add.reduceat(is_padding, offsets[:-1]))
+
+
 def receive(plan: Plan, layouts: list[Layout], seed: int, epoch: int) -> Iterator[Received]:
     """Yield the epoch as the ranks with these layouts get it. Where it can, it reads as one rank would, only once."""
     first, world_size = layouts[0], len(layouts)
+    if isinstance(shard := plan.open_shard(first, seed, epoch), SplitShard):
+        yield from _all_parts(shard, world_size)
+        return
     whole = plan.open_shard(plan.layout(start=first.start), seed, epoch)
     if first.run == 1:
         dealt = sum(layout.size for layout in layouts)

@@ -40,11 +40,24 @@ def spans(total: int, size: int) -> Iterable[tuple[int, int]]:
     return pairwise(chain([0], range(first, total, size), [total]))
 
 
-def _allocate(size: int) -> Ints:
+def allocate(size: int) -> Ints:
     try:
         return np.empty(size, np.int64)
     except (MemoryError, ValueError):
         raise MemoryError(f"{size} indices do not fit in memory; iterate over the shard or slice it") from None
+
+
+def join_chunks(chunks: Iterable[Batches], out: Ints) -> Ints:
+    """Write the indices of all chunks into `out`, which is resized to fit."""
+    filled = 0
+    for indices, _ in chunks:
+        end = filled + len(indices)
+        if end > len(out):
+            out.resize(end + end // 2, refcheck=False)
+        out[filled:end] = indices
+        filled = end
+    out.resize(filled, refcheck=False)
+    return out
 
 
 class Shard(Sequence[Any], Generic[Reader]):
@@ -79,7 +92,7 @@ class Shard(Sequence[Any], Generic[Reader]):
         return f"<Shard of length {len(self)}>"
 
     def _slice(self, units: range) -> Any:
-        _allocate(len(units))  # Refuse at once what could never be finished.
+        allocate(len(units))  # Refuse at once what could never be finished.
         return [self._unit(unit) for unit in units]
 
     @abstractmethod
@@ -111,7 +124,7 @@ class _PositionShard(Shard[FlatReader]):
     """A shard whose positions are single indices."""
 
     def _read(self, start: int, end: int) -> Ints:
-        out = _allocate(end - start)
+        out = allocate(end - start)
         for first in range(0, end - start, self._chunk):
             part = out[first : first + self._chunk]
             self.layout.fill(start + first, part)
@@ -190,16 +203,7 @@ class BatchShard(Shard[BatchReader]):
         return chain.from_iterable(map(split, self.chunks()))
 
     def indices(self) -> Ints:
-        out = _allocate(self._count(self.layout) or len(self))
-        filled = 0
-        for indices, _ in self.chunks():
-            end = filled + len(indices)
-            if end > len(out):
-                out.resize(end + end // 2, refcheck=False)
-            out[filled:end] = indices
-            filled = end
-        out.resize(filled, refcheck=False)
-        return out
+        return join_chunks(self.chunks(), allocate(self._count(self.layout) or len(self)))
 
     def _count_indices(self) -> int:
         return len(self.indices())

@@ -42,7 +42,7 @@ class CoveringIdentities(BatchPlan):
             )
         length = passes * self._pass_length
         epoch_length(length * p * k)
-        super().__init__(Description("identities", length, groups.dataset_size, batch_size=p * k))
+        super().__init__(Description("identities", length, groups.dataset_size, batch_size=p * k, block_size=k))
 
     def _cause(self) -> str:
         if self._blocks.max() * self._p > self._blocks.sum():

@@ -25,7 +25,7 @@ class _Identities(BatchPlan):
     def __init__(self, groups: Groups, cameras: Groups | None, p: int, k: int, passes: int) -> None:
         length = passes * divide_up(groups.class_count, p)
         epoch_length(length * p * k)
-        super().__init__(Description("identities", length, groups.dataset_size, batch_size=p * k))
+        super().__init__(Description("identities", length, groups.dataset_size, batch_size=p * k, block_size=k))
         self._offsets, self._members = groups.tables()
         self._run_starts = self._run_sizes = ABSENT
         if cameras is not None:

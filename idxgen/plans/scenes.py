@@ -10,7 +10,7 @@ from ..core.calls import recorded
 from ..core.description import Description
 from ..core.layout import Layout
 from ..core.past import draws_independently
-from ..core.plan import BatchPlan
+from ..core.plan import BatchPlan, copy_with
 from ..core.shard import Batches, BatchReader
 from ..fingerprint import Identity
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
@@ -43,7 +43,8 @@ class _Scenes(BatchPlan):
     ) -> None:
         largest = min(batch_size, len(tables.members))
         epoch_length(num_batches * largest)
-        super().__init__(Description("scenes", num_batches, dataset_size, batch_size=largest, short_batches=advice))
+        description = Description("scenes", num_batches, dataset_size, batch_size=largest, short_batches=advice)
+        super().__init__(description._replace(block_size=0))
         self._tables = tables
         self._batch_size = batch_size
         self._refill = refill
@@ -52,6 +53,12 @@ class _Scenes(BatchPlan):
         left_out = self.index_bound - len(self._tables.members)
         identity = "scenes", *self._tables, self._batch_size, self._refill, len(self)
         return (*identity, left_out) if left_out else identity
+
+    def _numbered_blocks(self) -> BatchPlan:
+        """The twin gives each frame's sequence in place of its row."""
+        sizes = np.diff(self._tables.offsets)
+        sequences = np.arange(len(sizes), dtype=np.int64).repeat(sizes)
+        return copy_with(self, _tables=self._tables._replace(members=sequences))
 
     def count_indices(self, layout: Layout) -> int | None:
         return None if self.description.short_batches else layout.units * self._batch_size

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..batching.lengths import read_lengths
 from ..core.calls import recorded
 from ..core.plan import FlatPlan
 from ..inputs.arguments import number
@@ -12,6 +11,7 @@ from ..inputs.columns import check_same_length
 from ..inputs.groups import Groups, as_groups
 from ..inputs.items import sample_count
 from ..inputs.labels import label_values, plain_label
+from ..inputs.lengths import read_lengths
 from ..inputs.shares import whole_shares
 from ..kernels.floats import raise_to
 from ..kernels.words import Bools, Floats, Ints

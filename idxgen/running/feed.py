@@ -176,7 +176,16 @@ class Feed:
     def save(self, progress: Progress) -> dict[str, Any]:
         if progress.plan is None:
             return stored.save(self.plan, progress._replace(step_size=self.step_size(), seed=self.seed))
+        self._refuse_part_of_a_step(progress.plan, progress)
         return stored.save(progress.plan, progress)
+
+    def _refuse_part_of_a_step(self, plan: Plan, progress: Progress) -> None:
+        """A count of indices inside a rank's part would mean other rows on another number of ranks."""
+        if progress.partial and plan.description.is_split and self.place()[1] > 1:
+            raise ValueError(
+                f"a state of {plan!r} must lie between two steps, but this one is {progress.partial} indices into a "
+                "batch. Save after a whole step, as a Loader or BatchSampler always does"
+            )
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a state. One that does not fit raises ValueError and changes nothing."""
@@ -238,6 +247,7 @@ class Feed:
                 f"the state was saved with seed={progress.seed}, but this sampler has seed={self.seed}; "
                 "pass the saved one"
             )
+        self._refuse_part_of_a_step(self.plan, progress)
         if progress.partial and not (self.form.flattens(self.plan) and progress.step_size == self.step_size()):
             raise ValueError(
                 "the state was saved in the middle of a flattened batch, so it loads only into a Sampler "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.layout import Tail
+from ..core.layout import SplitLayout, Tail
 from ..core.plan import Plan, check_plan
 from ..core.shard import Shard
 from ..core.stream import batch_sizes
@@ -30,7 +30,8 @@ def _check_dealing(plan: Plan, world_size: int) -> None:
 def _indices_and_positions(shard: Shard[Any]) -> tuple[Ints, Ints]:
     """The shard's indices, and the position in the epoch of each, or of its batch."""
     indices = shard.indices()
-    positions = shard.layout.positions(0, shard.layout.size)
+    is_split = isinstance(shard.layout, SplitLayout)
+    positions = np.arange(len(shard), dtype=np.int64) if is_split else shard.layout.positions(0, shard.layout.size)
     if len(positions) == len(indices):
         return indices, positions
     return indices, positions.repeat(np.concatenate(list(map(batch_sizes, shard.chunks()))))

@@ -1,8 +1,8 @@
 """Every plan and some compositions, for the tests that hold for all of them."""
 
-from . import batch_rules, combinators, options, released, tokens
+from . import batch_rules, combinators, options, released, steps, tokens
 from .columns import epochs, label_columns, noise, seeds
-from .composed import any_plans, batch_plans, flat_plans
+from .composed import any_plans, batch_plans, flat_plans, split_plans
 from .reading import joined, listed, stream, unit_stream
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "noise",
     "plans",
     "seeds",
+    "split_plans",
     "stream",
     "unit_stream",
 ]
@@ -30,6 +31,7 @@ def plans(size):
         | batch_rules.plans(size)
         | combinators.plans(size)
         | tokens.plans(size)
+        | steps.plans(size)
     )
 
 

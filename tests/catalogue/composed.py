@@ -3,9 +3,10 @@
 from hypothesis import strategies as st
 
 import idxgen as ig
+from idxgen.combinators.parts import all_parts
 
 from .batch_rules import ruled_plans
-from .columns import column
+from .columns import column, noise
 from .combinators import own_order
 from .generated import single_batch_plans, single_flat_plans
 
@@ -116,5 +117,12 @@ def _plans_for_ranks(draw):
     return _mixed(draw, draw(_several(_batch_sources(1))), ranks=draw(st.integers(2, 4)))
 
 
+@st.composite
+def split_plans(draw):
+    plan = draw(batch_plans().filter(lambda plan: "stack" not in {part.description.name for part in all_parts(plan)}))
+    costs = noise(plan.index_bound, draw(COUNT)) % draw(st.sampled_from([3, 1000]))
+    return plan.split(cost=costs if len(costs) and draw(st.booleans()) else None, pad=draw(st.booleans()))
+
+
 def any_plans():
-    return flat_plans() | batch_plans() | _combined_batch_plans(2) | _plans_for_ranks()
+    return flat_plans() | batch_plans() | _combined_batch_plans(2) | _plans_for_ranks() | split_plans()

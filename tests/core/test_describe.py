@@ -17,7 +17,7 @@ def test_every_plan_describes_itself_in_json_by_its_public_call(name):
     plan = SMALL[name]
     entry = plan.describe()
     assert json.loads(json.dumps(entry, allow_nan=False)) == entry == pickle.loads(pickle.dumps(plan)).describe()
-    assert hasattr(ig, entry["name"]) or hasattr(ig.TokenWindows, entry["name"])
+    assert any(hasattr(owner, entry["name"]) for owner in (ig, ig.TokenWindows, ig.BatchPlan))
     assert (entry["length"], entry["fingerprint"]) == (len(plan), plan.fingerprint)
     assert str(plan).startswith(entry["name"] + "(")
 

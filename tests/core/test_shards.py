@@ -9,12 +9,14 @@ from itertools import zip_longest
 import numpy as np
 import pytest
 import slow
+import slow_split
 from catalogue import SMALL, any_plans, epochs, joined, listed, plans, seeds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import idxgen as ig
 from idxgen.combinators.batch import Batched
+from idxgen.combinators.split import Split
 
 TAILS = ("pad", "exact", "drop")
 
@@ -28,7 +30,10 @@ def dealt_in_turn(ranks):
 def check_shards(plan, world_size, tail, **when):
     whole = listed(plan.shard(**when))
     assert len(whole) == len(plan) and all(0 <= index < plan.index_bound for index in joined(whole))
-    if isinstance(plan, Batched):
+    masks = None
+    if isinstance(plan, Split):
+        expected, masks = slow_split.parts_by_rank(plan, world_size, tail=tail, **when)
+    elif isinstance(plan, Batched):
         expected = slow.deal_runs(joined(whole), plan.size, world_size, tail)
         expected = dealt_in_turn(expected) if plan.interleaved else expected
     else:
@@ -43,6 +48,7 @@ def check_shards(plan, world_size, tail, **when):
         indices = shard.indices()
         assert indices.dtype == np.int64 and indices.tolist() == joined(units)
         assert plan.count_indices(shard.layout) in (None, len(indices))
+        assert masks is None or shard.padding().tolist() == masks[rank]
         real += indices[~shard.padding()].tolist()
     assert tail == "drop" or sorted(real) == sorted(joined(whole))
 
@@ -68,7 +74,7 @@ def test_any_plan_pickles_and_goes_on_from_any_position(plan, share, seed, epoch
     whole = listed(plan.shard(seed=seed, epoch=epoch))
     twin = pickle.loads(pickle.dumps(plan))
     start = int(share * plan.total_positions)
-    rest = joined(whole)[start:] if isinstance(plan, Batched) else joined(whole[start:])
+    rest = joined(whole)[start:] if plan.layout().run > 1 else joined(whole[start:])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Batch rules warn of a resume inside a group.
         assert joined(twin.shard(seed=seed, epoch=epoch, start=start)) == rest
@@ -95,9 +101,10 @@ def test_threads_can_share_a_shard(name):
 def test_chunk_borders_do_not_show(name):
     plan = plans(30_011)[name]()
     whole = listed(plan.shard(seed=1, epoch=2))
+    share = slow_split.parts_by_rank(plan, 3, seed=1, epoch=2)[0][1] if isinstance(plan, Split) else whole[1::3]
     shard = plan.shard(seed=1, epoch=2, rank=1, world_size=3, tail="drop")
-    assert listed(shard) == whole[1::3][: len(shard)] and shard.indices().tolist() == joined(shard)
-    assert listed([shard[0], shard[-1]]) == [whole[1], whole[1::3][len(shard) - 1]]
+    assert listed(shard) == share[: len(shard)] and shard.indices().tolist() == joined(shard)
+    assert listed([shard[0], shard[-1]]) == [share[0], share[len(shard) - 1]]
 
 
 @pytest.mark.parametrize("name", SMALL)
@@ -122,7 +129,7 @@ def test_a_shard_that_has_been_read_pickles(plan, seed, epoch):
 
 
 def test_fingerprints_tell_plans_apart():
-    names = [name for name, plan in SMALL.items() if not isinstance(plan, Batched)]
+    names = [name for name, plan in SMALL.items() if not isinstance(plan, Batched | Split)]
     prints = [plans(size)[name]().fingerprint for name in names for size in (61, 66)]
     assert len(set(prints)) == len(prints)
     assert SMALL["shuffled_batches"].fingerprint == SMALL["shuffled"].fingerprint

@@ -96,7 +96,7 @@ def check_resume(plan, world_size, tail, stops):
 @pytest.mark.parametrize("name", SMALL)
 def test_resume_twice_at_every_point(name):
     for world_size, tail in ((1, None), (3, "pad"), (5, "exact"), (2, "drop")):
-        check_resume(SMALL[name], world_size, tail, range(len(SMALL[name]) // world_size + 2))
+        check_resume(SMALL[name], world_size, tail, range(SMALL[name].layout(world_size=world_size).steps + 2))
 
 
 @pytest.mark.filterwarnings("ignore:a batch is shorter")

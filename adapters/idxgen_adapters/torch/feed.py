@@ -175,6 +175,7 @@ class TorchFeed(Feed):
             "seed": self.seed if plan.needs_seed and not self.adopts_seed else None,
             "step size": start.step_size,
             "tail": self.tail,
+            "split": plan.digest if plan.description.is_split else None,
         }
         self._agreement.compare(self.process_group, f"settings {self._changes}", settings)
         where = {"epoch": start.epoch if plan.needs_epoch and not start.drawn else None, "position": start.position}

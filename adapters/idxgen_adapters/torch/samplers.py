@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from torch.utils import data
 
 import idxgen
+from idxgen.combinators.split import Split
 from idxgen.core.layout import Tail
 from idxgen.inputs.arguments import MAX_BATCH
 from idxgen.running import Adapter, Form, Indices, Lists, PassIterator, Progress
@@ -19,10 +20,12 @@ from .loader_feed import LoaderFeed
 _DistributedSampler: Any = data.DistributedSampler
 
 
-def largest_batch(plan: idxgen.Plan) -> int:
+def largest_batch(feed: TorchFeed) -> int:
     """A plan that cannot know its batches in advance declares the limit, which would mislead a framework."""
-    size = plan.description.batch_size
-    return max(plan.index_bound if size == MAX_BATCH else size, 1)
+    plan = feed.plan
+    declared = plan.description.batch_size
+    size = max(plan.index_bound if declared == MAX_BATCH else declared, 1)
+    return plan.part_size(size, 0, feed.place()[1]) if isinstance(plan, Split) else size
 
 
 class TorchAdapter(Adapter):
@@ -118,7 +121,7 @@ class LoaderBatches(TorchAdapter):
     @property
     def batch_size(self) -> int:
         self.feed.look_around()  # Accelerate shows its dealer while it asks for this.
-        return self.feed.batch_size or largest_batch(self.plan)
+        return self.feed.batch_size or largest_batch(self.feed)
 
     def __iter__(self) -> Iterator[list[int]]:
         return chain.from_iterable(self._runs())
@@ -178,7 +181,7 @@ class BatchSampler(_Bare, data.Sampler[list[int]]):
     def batch_size(self) -> int:
         """The most indices in a batch."""
         self.feed.look_around()  # Accelerate shows its dealer while it asks for this.
-        return largest_batch(self.plan)
+        return largest_batch(self.feed)
 
     @property
     def sampler(self) -> IndexView:

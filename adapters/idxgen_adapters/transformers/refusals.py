@@ -11,6 +11,7 @@ from idxgen import Plan, sequential
 from idxgen.batching.rule import BatchRule
 from idxgen.combinators.batch import Batched
 from idxgen.combinators.parts import all_parts, has_full_batches
+from idxgen.combinators.split import Split
 
 from ..torch.hosts.host import comes_from
 from ..torch.loader_feed import LoaderFeed
@@ -29,11 +30,10 @@ def check_plan_fits(trainer: Any, feed: LoaderFeed, plan: Plan, is_training: boo
     """`plan` is the batch plan that the feed is to read."""
     _refuse_other_orders(trainer, plan, is_training)
     _check_collator(trainer.data_collator, plan)
-    if feed.place()[1] > 1 and TRL.needs_equal_batches(trainer) and not _has_equal_batches(plan):
+    if feed.place()[1] > 1 and TRL.needs_equal_batches(trainer) and not _has_equal_batches(plan, feed):
         raise ValueError(
             f"this Trainer gathers a value for each row, so all ranks need equally many, but the batches of {plan!r} "
-            "differ in size. End the plan with .split(pad=True), or "
-            + ("give it a batch_size and drop_last=True" if is_training else "evaluate with a flat plan")
+            f"differ in size. {_for_equal_batches(plan, is_training)}"
         )
     if comes_from(trainer, "sentence_transformers") and isinstance(feed.dataset, ConcatDataset):
         _check_one_dataset_a_batch(plan, feed.dataset.cumulative_sizes, feed.seed)
@@ -73,8 +73,23 @@ def _check_collator(collator: Any, plan: Plan) -> None:
         )
 
 
-def _has_equal_batches(plan: Plan) -> bool:
-    return isinstance(plan, Batched) or has_full_batches(plan, plan.description.batch_size)
+def _has_equal_batches(plan: Plan, feed: LoaderFeed) -> bool:
+    if not isinstance(plan, Split):
+        return isinstance(plan, Batched) or has_full_batches(plan, plan.description.batch_size)
+    world_size = feed.place()[1]
+    # No part is smaller than a later rank's, so equal totals mean equal parts in every step.
+    first, last = (
+        plan.count_indices(plan.layout(rank=rank, world_size=world_size, tail=feed.tail))
+        for rank in (0, world_size - 1)
+    )
+    return plan.division.pad or (first is not None and first == last)
+
+
+def _for_equal_batches(plan: Plan, is_training: bool) -> str:
+    if isinstance(plan, Split):
+        return "Pass pad=True to its split, as in .split(pad=True)"
+    other_way = "give it a batch_size and drop_last=True" if is_training else "evaluate with a flat plan"
+    return f"End the plan with .split(pad=True), which makes each batch one step, or {other_way}"
 
 
 def _check_one_dataset_a_batch(plan: Plan, ends: list[int], seed: int | None) -> None:

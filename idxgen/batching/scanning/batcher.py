@@ -13,13 +13,13 @@ from ...core.stream import take_batches
 from ...fingerprint import Identity, Pieces
 from ...inputs.containers import Column
 from ...inputs.groups import Groups
+from ...inputs.lengths import number_lengths
 from ...inputs.sorting import PIECE
 from ...kernels.copies import count_copies
 from ...kernels.keys import derive_key, purpose
 from ...kernels.permute import permute
 from ...kernels.words import ABSENT, Floats, Ints, Matrix
 from ...unpickling import HoldsTables
-from ..lengths import number_lengths
 from ..order import BATCH_ORDER
 from ..rule import Cost
 

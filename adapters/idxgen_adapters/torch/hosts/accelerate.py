@@ -70,6 +70,12 @@ class Accelerate(Host):
         is_ours = isinstance(dealer, _WholeBatchDealer)
         if not is_ours and _needs_our_dealer(feed, path_to(dealer, feed)):
             raise self.changed("prepare did not show its dealer of batches")
+        if dealer is not None and feed.plan.description.is_split and not feed.counts_deliveries:
+            raise RuntimeError(
+                f"Accelerate deals whole batches out of this sampler, so a batch of {feed.plan!r} would not be one "
+                "step. Prepare Loader(dataset, sampler.plan, seed=...) instead, or give a Trainer the plan with "
+                "idxgen_adapters.transformers.PlanMixin"
+            )
         if dealer is not None and not (is_ours and feed.counts_deliveries) and feed.place()[1] > 1:
             raise RuntimeError(
                 "Accelerate shards this sampler, which already gives each rank only its share. Prepare "

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..inputs.arguments import number
-from ..inputs.columns import read_complete, read_non_negative, refuse_rows
-from ..inputs.containers import Column
-from ..inputs.frames import as_span
-from ..inputs.groups import Groups
-from ..inputs.numbering import is_whole, number_groups, number_values
 from ..kernels.words import Floats
+from .arguments import number
+from .columns import read_complete, read_non_negative, refuse_rows
+from .containers import Column
+from .frames import as_span
+from .groups import Groups
+from .numbering import is_whole, number_groups, number_values
 
 LONGEST = 2**53  # Whole lengths are exact as floats up to here. In nanoseconds, it is 104 days.
 
