@@ -3,8 +3,10 @@
 from .auditing.counting import audit
 from .auditing.report import Audit
 from .batching.buckets import bucketed
+from .batching.distinct import distinct
 from .batching.keys import grouped
 from .batching.packs import packed
+from .batching.strata import stratified
 from .combinators.mix import mix
 from .combinators.schedule import schedule
 from .combinators.stack import stack
@@ -52,6 +54,7 @@ __all__ = [
     "class_weights",
     "custom",
     "cycle",
+    "distinct",
     "find",
     "grouped",
     "identities",
@@ -68,6 +71,7 @@ __all__ = [
     "shuffled",
     "split_segments",
     "stack",
+    "stratified",
     "tempered",
     "token_windows",
     "uniform",

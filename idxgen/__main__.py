@@ -35,6 +35,10 @@ def _plans() -> Iterator[ig.Plan]:
         yield ig.packed(lengths, capacity=99, source=source, ranks=2)
         yield ig.grouped(labels, batch_size=4, source=source)
     yield ig.grouped(labels, batch_size=4, source=ig.cycle(400, num_samples=99, shuffle=False))
+    yield ig.packed(lengths, capacity=99, even=True)
+    yield ig.packed(lengths, capacity=99, even=True, source=shuffled)
+    yield ig.packed({"a": lengths, "b": videos}, capacity={"a": 99, "b": 99})
+    yield from (ig.stratified(labels, batch_size=7), ig.distinct(videos, batch_size=7))
     yield shuffled.without([1])
     yield from (ig.mix([shuffled, shuffled], changes={99: [1, 2]}), ig.stack([shuffled, shuffled], [1, 2]))
     yield ig.mix([shuffled.batch(3), ig.batches([[0], [1, 2]], dataset_size=3)])
@@ -45,6 +49,7 @@ def main() -> None:
     start = time.perf_counter()
     for plan in _plans():
         plan.indices(seed=0, epoch=1)
+    ig.shuffled(9).batch(4).split(cost=range(9)).indices(seed=0, epoch=0, world_size=2)
     ig.balanced([0, 1, 1]).indices(seed=0, epoch=MAX_EPOCH)
     ig.capped_choice(99, 5, replace=False, seed=0, epoch=0)
     ig.audit(ig.shuffled(9), [0] * 9, seed=0)

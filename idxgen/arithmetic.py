@@ -14,3 +14,9 @@ def offsets_of(sizes: Ints) -> Ints:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     sizes.cumsum(out=offsets[1:])
     return offsets
+
+
+def go_round(offsets: Ints, counts: Ints) -> Ints:
+    """Return so many places of each part with these offsets, from its start and round again."""
+    turns = np.arange(counts.sum(), dtype=np.int64) - offsets_of(counts)[:-1].repeat(counts)
+    return offsets[:-1].repeat(counts) + turns % np.diff(offsets).repeat(counts)

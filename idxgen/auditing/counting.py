@@ -17,6 +17,7 @@ from ..kernels.tally import tally
 from ..kernels.words import ABSENT
 from .classes import NO_SETS, Usage, read_classes, sources_of, usage_of_sources
 from .report import Audit
+from .spread import Spread, needs_even
 from .work import Work
 
 MOST_COUNTED_ROWS = 2**31
@@ -94,6 +95,9 @@ def audit(
     uses = np.zeros(rows, np.int64) if sizes or (rows <= MOST_COUNTED_ROWS and not has_laps) else None
     sources = sources_of(plan)
     from_sources = np.zeros(len(sources.names), np.int64)
+    sets = sources if labels is None else classes
+    spread = Spread(sets, work.lengths if work else None, world_size) if len(sets.names) else None
+    in_step_order = [layout.in_runs() for layout in layouts] if layouts[0].interleaved else None
     samples = 0
     reached = [0]
     padding = np.zeros(world_size, np.int64)
@@ -108,12 +112,19 @@ def audit(
                 elif len(from_sources):
                     tally(sources.offsets[1:].searchsorted(indices, "right"), from_sources)
                 if np.any(received.padding):
-                    padding[np.asarray(received.slots, np.int64) % world_size] += received.padding
+                    np.add.at(padding, np.asarray(received.slots, np.int64) % world_size, received.padding)
                 if work:
                     work.add(received.slots, *received.ragged())
+                if spread and not in_step_order:
+                    spread.add(received)
                 progress.update(len(received.slots))
             if work:
                 work.end_epoch()
+            if spread:
+                for received in receive(plan, in_step_order, word, epoch) if in_step_order else ():
+                    spread.add(received)
+                spread.end_epoch()
+    step_spread = spread.ratio() if spread else None
     row_lengths = work.lengths if work else None
     by_class = Usage.of(classes, ABSENT if uses is None else uses, row_lengths)
     fill, step_efficiency, saving = work.efficiency() if work else (None, None, None)
@@ -129,5 +140,7 @@ def audit(
         fill=fill,
         step_efficiency=step_efficiency,
         ranks_saving=saving,
+        step_spread=step_spread,
+        needs_even=needs_even(plan, step_spread),
         top_up=_top_up(plan, (samples - int(padding.sum())) / epochs),
     )

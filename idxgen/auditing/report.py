@@ -38,6 +38,9 @@ class Audit:
         fill: the real length over the padded or budgeted one. It is None without lengths, as the next two are.
         step_efficiency: the real length over the world size times each step's heaviest batch.
         ranks_saving: the share of the model's time that `ranks=` would save, or None unless that is over a tenth.
+        step_spread: how much the classes' shares of a step vary, or without labels those of the sources, over what a
+            plain shuffle gives. It counts lengths if there are any, and is None without classes or sources.
+        needs_even: whether `packed(even=True)` would bring that down.
         top_up: for a batch rule with a source, the draws that only fill an epoch, as a share of the source's.
     """
 
@@ -59,6 +62,8 @@ class Audit:
     fill: float | None
     step_efficiency: float | None
     ranks_saving: float | None
+    step_spread: float | None
+    needs_even: bool
     top_up: float | None
 
     def _usages(self) -> dict[str, Usage]:
@@ -97,6 +102,10 @@ class Audit:
             lines.append(f"top-up: {percent(self.top_up)} more draws than the source gives, to fill each epoch")
         if efficiencies := self._efficiencies():
             lines.append(", ".join(f"{name} {share:.1%}" for name, share in efficiencies.items()))
+        if self.step_spread is not None:
+            lines.append(f"step spread {self.step_spread:.2f}, where a plain shuffle has 1")
+        if self.needs_even:
+            lines.append("steps hold either long rows or short ones: even=True in packed would mix them")
         if self.ranks_saving is not None:
             lines.append(
                 f"ranks wait for each other: ranks={len(self.steps)} in the plan would save "

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..batching.rule import BatchRule, Cost
+from ..combinators.split import Split
 from ..core.plan import BatchPlan, Plan
 from ..inputs.containers import Column
 from ..kernels.words import Floats, Ints
@@ -25,6 +26,8 @@ def _costs(plan: Plan) -> list[Cost | None]:
     """That of each rule that makes some of the batches, or None for a plan that knows no lengths."""
     if isinstance(plan, BatchRule):
         return [plan.cost]
+    if isinstance(plan, Split) and plan.division.costs is not None:  # Whoever gives costs adds them up.
+        return [cost or Cost(padded=False) for cost in _costs(plan.steps)]
     parts = [part for part in plan.description.parts if isinstance(part, BatchPlan)]
     return [cost for part in parts for cost in _costs(part)] or [None]
 
@@ -44,6 +47,9 @@ class Work:
         self._padded = not all_ruled or any(cost.padded for cost in rules)
         self._budget = budgets.pop() if all_ruled and len(budgets) == 1 else math.inf
         self._takes_ranks = all_ruled and (len(rules) > 1 or rules[0].ranks % world_size != 0)
+        if isinstance(plan, Split):
+            self._budget /= world_size
+            self._takes_ranks = False
         self.lengths = lengths.astype(np.float64)
         self._epoch: Floats = np.zeros((steps, world_size))  # What each batch costs.
         self._world_size = world_size

@@ -139,6 +139,7 @@ def bucketed(
     max_tokens: Any = None,
     source: FlatPlan | None = None,
     num_batches: int | Literal["all"] | None = None,
+    window: int | None = None,
     ranks: int = 1,
     multiple_of: int = 1,
     drop_last: bool = False,
@@ -154,7 +155,8 @@ def bucketed(
     With `ranks`, that many consecutive batches cost about the same. `multiple_of` rounds batch sizes down
     wherever that many items fit and are left. `drop_last` gives only full batches, and needs `batch_size` alone.
     With `source`, a flat plan over the same rows, the batches hold its draws, and `num_batches` can set the length:
-    a count, or "all". With `check`, a length that would repeat or lose much of the data is refused.
+    a count, or "all". `window` is how many draws are batched together. With `check`, a length that would repeat or
+    lose much of the data is refused.
 
     >>> plan = bucketed([8, 1, 8, 1, 8, 1], max_tokens=8, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]
@@ -174,7 +176,7 @@ def bucketed(
     shuffle = flag(shuffle, "shuffle")
     check = flag(check, "check")
     if source is None:
-        check_no_length(num_batches, "lengths")
+        check_no_length(num_batches, "lengths", window)
         return _Bucketed(column, limits, cost, shuffle)
     check_source(source, len(column), "lengths")
-    return scanned(_Bucketer(column, limits, cost, len(source)), source, num_batches, shuffle, check)
+    return scanned(_Bucketer(column, limits, cost, len(source)), source, num_batches, shuffle, check, window)

@@ -17,6 +17,14 @@ from .rule import BatchRule, Cost
 _SLOTS = purpose("batch slots")
 
 
+def check_one_full_batch(batch_size: int, rows: int) -> None:
+    if batch_size > rows:
+        raise ValueError(
+            f"batch_size must be at most the {rows} rows when only full batches are kept, got {batch_size}. Lower it, "
+            "or leave drop_last out"
+        )
+
+
 class FixedRule(BatchRule):
     """A rule whose batches have these `sizes` in every epoch."""
 

@@ -69,15 +69,15 @@ def _as_written(key: Any, batch_size: Mapping[Any, int]) -> Any:
     return key
 
 
-def read_batch_sizes(batch_size: Any, keys: Column) -> Ints:
+def read_batch_sizes(batch_size: Any, keys: Column, most: int) -> Ints:
     """One for each key."""
     if not isinstance(batch_size, Mapping):
-        return np.full(len(keys), integer(batch_size, "batch_size", 1), np.int64)
+        return np.full(len(keys), integer(batch_size, "batch_size", 1, most), np.int64)
     sizes = []
     for key in keys.tolist():
         try:
             size = batch_size[_as_written(key, batch_size)]
         except KeyError:
             raise ValueError(f"batch_size must have a count for every key, got none for {key!r:.80}") from None
-        sizes.append(integer(size, f"batch_size[{key!r:.80}]", 1))
+        sizes.append(integer(size, f"batch_size[{key!r:.80}]", 1, most))
     return np.array(sizes, np.int64)

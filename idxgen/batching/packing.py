@@ -21,6 +21,7 @@ _ROWS_PER_CLASS = 10  # With that many, classes are wide enough.
 _NARROWINGS = (2, 4, 8, 32, 128, 1024)  # At least half of the spare room is left for the sweeps.
 _LIKELY_PACKS = 1.1  # Times the fewest that could hold the items.
 _SWEEPS = (8, 4, 2)
+_NO_PACKS = np.empty((0, 3), np.int64)
 
 
 class Packing(NamedTuple):
@@ -54,12 +55,16 @@ def pack(lengths: Ints, offsets: Ints, capacity: int, most: int, *, apart: bool 
     return packing if packing.packs <= likely else _pack_into(items, lengths, offsets, capacity, most)
 
 
+def new_pack_numbers(items: int) -> Column:
+    return np.empty(items, np.int32 if items < 2**31 else np.int64)
+
+
 def _pack_into(
     allowed: int, lengths: Ints, offsets: Ints, capacity: int, most: int, *, sweeps: int = 1, apart: bool = False
 ) -> Packing:
     """The result is of no use if it has more packs than are allowed."""
-    pack_of: Column = np.empty(offsets[-1], np.int32 if offsets[-1] < 2**31 else np.int64)
-    packs = best_fit(lengths, offsets, capacity, most, allowed, sweeps, apart, pack_of)
+    pack_of = new_pack_numbers(int(offsets[-1]))
+    packs = best_fit(lengths, offsets, capacity, most, allowed, sweeps, apart, _NO_PACKS, pack_of)
     return Packing(lengths, offsets, packs, pack_of)
 
 

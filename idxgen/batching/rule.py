@@ -17,11 +17,13 @@ class Cost(NamedTuple):
         padded: whether it costs its count times its longest length, and not the sum of its lengths.
         budget: the cost up to which it is filled, or infinity.
         ranks: how many consecutive batches cost about the same.
+        even: whether each pack holds long and short rows.
     """
 
     padded: bool = True
     budget: float = math.inf
     ranks: int = 1
+    even: bool = False
 
 
 class BatchRule(BatchPlan):

@@ -51,13 +51,15 @@ def _note(column: Any) -> Any:
         return column
     if isinstance(column, tuple) and len(column) == 1 and getattr(column[0], "ndim", 0) == 1:
         return _note(column[0])  # From np.where(mask).
+    if isinstance(column, Mapping) and column:  # Several columns of one length.
+        return _note(next(iter(column.values())))
     if isinstance(column, Identified):
         return ColumnNote(cast(Any, column).dataset_size)
     if isinstance(column, Iterator):
         return ColumnNote(None)
     if shape := getattr(column, "shape", None):
         return ColumnNote(shape[0])
-    is_column = shape is None and isinstance(column, Sized) and not isinstance(column, range | Mapping)
+    is_column = shape is None and isinstance(column, Sized) and not isinstance(column, range)
     return ColumnNote(len(column)) if is_column else as_json(column)
 
 

@@ -65,6 +65,10 @@ class Layout:
         for unit in self.tail_units:
             self.size += unit.size
 
+    def in_runs(self) -> "Layout":
+        """Return the layout with the same steps that is not interleaved."""
+        return Layout(self.total, self.run, self.rank, self.world_size, self.tail, self.start)
+
     def _deal_padded(self, left: int) -> None:
         self._deal(self.total - left, divide_up(left, self.world_size) * self.world_size)
         first, size, _ = self.tail_units[0]

@@ -51,7 +51,10 @@ def _all_parts(shard: SplitShard, world_size: int) -> Iterator[Received]:
 
 
 def receive(plan: Plan, layouts: list[Layout], seed: int, epoch: int) -> Iterator[Received]:
-    """Yield the epoch as the ranks with these layouts get it. Where it can, it reads as one rank would, only once."""
+    """Yield the epoch as the ranks with these layouts get it. Where it can, it reads as one rank would, only once.
+
+    The batches come in order of step, unless the layouts are interleaved.
+    """
     first, world_size = layouts[0], len(layouts)
     if isinstance(shard := plan.open_shard(first, seed, epoch), SplitShard):
         yield from _all_parts(shard, world_size)
@@ -67,14 +70,15 @@ def receive(plan: Plan, layouts: list[Layout], seed: int, epoch: int) -> Iterato
                 yield received._replace(padding=batch_sizes(received.batches))
         return
     full = first.full_steps * world_size
-    if not first.interleaved:
+    if first.interleaved:
+        for rank, layout in enumerate(layouts):
+            yield from _in_slots(plan, plan.open_shard(layout, seed, epoch), range(rank, full, world_size))
+    else:
         yield from _in_slots(plan, whole, range(full))
-    for rank, layout in enumerate(layouts):
-        shard = plan.open_shard(layout, seed, epoch)
-        if first.interleaved:
-            yield from _in_slots(plan, shard, range(rank, full, world_size))
-        for step in range(layout.full_steps, layout.units):
+    for slot in range(full, first.steps * world_size):
+        step, rank = divmod(slot, world_size)
+        shard = plan.open_shard(layouts[rank], seed, epoch)
+        if step < len(shard):
             batch = shard[step]
-            slot = step * world_size + rank
-            padding = shard.count_padding() if step + 1 == layout.units else 0
+            padding = shard.count_padding() if step + 1 == len(shard) else 0
             yield Received(equal_batches(batch, len(batch)), range(slot, slot + 1), padding)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..inputs.sorting import ascending_places
 from ..kernels.ragged import spell_out
-from ..kernels.splitting import PLACE_BITS, deal_by_cost, take_parts
+from ..kernels.splitting import deal_by_cost, take_parts
 from ..kernels.words import ABSENT, Bools, Ints
 from .layout import SplitLayout
 from .shard import Batches, Shard, allocate, equal_batches, join_chunks, split
@@ -81,9 +82,10 @@ class SplitShard(Shard[None]):
         if borders is not None:
             offsets = borders.searchsorted(offsets).astype(np.int64)
         world_size = self.layout.world_size
-        rank_of = (
-            ABSENT if costs is None else _deal(offsets, _sum_blocks(costs.take(indices), borders), world_size, pad)
-        )
+        rank_of = ABSENT
+        if costs is not None:
+            costs = _sum_blocks(costs.take(indices), borders)
+            rank_of = deal_by_cost(offsets, costs.astype(np.float64), ascending_places(costs), world_size, pad)
         taken, is_padding, cuts = take_parts(offsets, rank_of, world_size, pad, ranks.start, len(ranks))
         if borders is not None:
             taken, row_offsets = spell_out(borders[:-1], borders[1:], taken)
@@ -108,10 +110,3 @@ def _sum_blocks(costs: NDArray[np.float32], borders: Ints | None) -> NDArray[np.
     if borders is None:
         return costs
     return np.bincount(np.arange(len(borders) - 1, dtype=np.int64).repeat(np.diff(borders)), costs).astype(np.float32)
-
-
-def _deal(offsets: Ints, costs: NDArray[np.float32], world_size: int, pad: bool) -> Ints:
-    sort_keys = costs.view(np.int32).astype(np.int64) << PLACE_BITS  # Floats from zero up sort as their bits do.
-    sort_keys |= np.arange(len(costs), dtype=np.int64)
-    sort_keys.sort()
-    return deal_by_cost(offsets, costs.astype(np.float64), sort_keys, world_size, pad)

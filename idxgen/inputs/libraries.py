@@ -4,6 +4,7 @@ Each function returns None for what it does not apply to. A library is imported 
 """
 
 import sys
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -92,6 +93,39 @@ def fields_of(values: Any) -> list[Any] | None:
     return column.flatten() if column is not None and _is(column.type, "pyarrow", "StructType") else None
 
 
+def columns_of(values: Any) -> list[Any]:
+    """Return the columns of a frame, a table or a Hugging Face dataset. Anything else is one column."""
+    if _is(values, "datasets", "Dataset"):
+        return [values[name] for name in values.column_names]
+    return fields_of(values) or [values]
+
+
+def column_names(values: Any) -> list[Any]:
+    """Return the keys of a mapping, or the names in a frame, a table or a Hugging Face dataset."""
+    if isinstance(values, Mapping):
+        return list(values)
+    return list(getattr(values, "column_names", getattr(values, "columns", ())))
+
+
+def _plain_type(column: Any) -> str:
+    return str(column.type).removeprefix("large_").removesuffix("_view")
+
+
+def number_texts(columns: list[Any]) -> tuple[NDArray[np.int64], Callable[[int], Any]] | None:
+    """Return codes for the strings of all these columns, by first appearance, and a function that gives a code's text.
+
+    A missing string has -1.
+    """
+    columns = list(map(_as_arrow, columns))
+    if not all(column is not None and len(column) and _plain_type(column) == "string" for column in columns):
+        return None
+    pa = _arrow()
+    chunks = [chunk for column in columns for chunk in column.cast(pa.large_string()).chunks]
+    coded = pa.chunked_array(chunks).dictionary_encode().chunks
+    codes = np.concatenate([np.asarray(chunk.indices.fill_null(-1)) for chunk in coded], dtype=np.int64)
+    return codes, lambda code: coded[-1].dictionary[code].as_py()
+
+
 def codes_of(values: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
     """A categorical or string column as codes, -1 where it is missing, and the dictionary that they index."""
     if _is(values, "pandas", "Categorical"):
@@ -101,7 +135,7 @@ def codes_of(values: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
     if (column := _as_arrow(values)) is None:
         return None
     pa = _arrow()
-    if str(column.type).removeprefix("large_").removesuffix("_view") in ("string", "binary"):
+    if _plain_type(column) in ("string", "binary"):
         column = column.dictionary_encode()
     if not pa.types.is_dictionary(column.type):
         return None

@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arithmetic import divide_up, offsets_of
 from ..kernels.grouping import count_labels, keep_distinct, label_rows, number_rows, pack_rows, place_rows, unpack_rows
@@ -14,6 +15,7 @@ from ..kernels.words import Bools, Ints
 from .containers import Column, for_kernels
 
 _MOST_COUNTERS = 2**21  # With more, a counting sort misses the cache so often that sorting is quicker.
+_PLACE_BITS = 32
 PIECE = 2**15  # Rows that are widened at a time, so that the copy stays in the cache.
 
 
@@ -74,6 +76,15 @@ def sort_codes(codes: Column, lowest: int, span: int, order: Ints | None = None)
     for first_row, piece in _pieces(codes):
         place_rows(piece, first_row, lowest, cursors, members)
     return Classes(present, offsets, members, len(codes))
+
+
+def ascending_places(values: NDArray[np.float32]) -> Ints:
+    """Return what a stable `argsort` of these non-negative floats would, several times as fast."""
+    keys = values.view(np.int32).astype(np.int64) << _PLACE_BITS  # Floats from zero up sort as their bits do.
+    keys |= np.arange(len(values), dtype=np.int64)
+    keys.sort()
+    keys &= (1 << _PLACE_BITS) - 1
+    return keys
 
 
 def _pieces(array: Column) -> Iterator[tuple[int, Ints]]:

@@ -42,6 +42,7 @@ def identity_batches(
     camera_sizes: Ints,
     p: int,
     k: int,
+    least_pool: int,
     seed: int,
     epoch: int,
     batches: Ints,
@@ -50,7 +51,8 @@ def identity_batches(
 
     Without cameras (empty arrays), a block runs in laps through a fresh order of its identity. With them,
     each identity's members are sorted by camera, and the arrays give the run that each member is in. A block
-    is an anchor, then draws from a pool: the identity with the anchor's run, or just the anchor, cut out.
+    is an anchor, then draws from a pool: the identity with the anchor's run cut out, or just the anchor if that
+    would leave fewer than `least_pool`.
     """
     identities, block_keys = _choose_identities(len(offsets) - 1, p, seed, epoch, batches)
     lanes = len(identities) * k
@@ -70,7 +72,7 @@ def identity_batches(
             anchors[block] = anchor = first + below(derive(key, i64(0)), size)
             cut = camera_starts[u64(anchor)]
             width = camera_sizes[u64(anchor)]
-            if width == size:
+            if size - width < least_pool:
                 cut = anchor
                 width = i64(size > 1)
         cuts[block, 0] = cut

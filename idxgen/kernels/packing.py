@@ -4,42 +4,13 @@ While lengths fall, a pack that has room for one length has room for all later o
 full for now wait in a heap, and leave it roomiest first for a stack, whose top is then always the best fit.
 """
 
+from .heap import most_room, new_heap, pop, push
 from .jit import helper, kernel
 from .memory import empty, zeros
-from .words import Ints, Matrix, f64, i64, u64
+from .words import Ints, Matrix, f64, i64, larger, u64
 
-_ROOM, _ITEMS, _NEXT = range(3)  # The columns of the table of packs. _NEXT links a stack, or a chain in the heap.
-_PACK = 1  # The heap's columns are _ROOM and this. Its root is row 1, and row 0 holds its size.
+_ROOM, ITEMS, _NEXT = range(3)  # The columns of the table of packs. _NEXT links a stack, or a chain in the heap.
 _NONE = -1
-
-
-@helper
-def _push(heap: Matrix, room: int, pack: int) -> None:
-    at = heap[0, 0] = heap[0, 0] + 1
-    while at > 1 and heap[u64(at >> 1), _ROOM] < room:
-        heap[u64(at), _ROOM] = heap[u64(at >> 1), _ROOM]
-        heap[u64(at), _PACK] = heap[u64(at >> 1), _PACK]
-        at >>= 1
-    heap[u64(at), _ROOM] = room
-    heap[u64(at), _PACK] = pack
-
-
-@helper
-def _pop(heap: Matrix) -> int:
-    roomiest = heap[1, _PACK]
-    last = heap[0, 0]
-    heap[0, 0] = last - 1
-    at = 1
-    while 2 * at < last:
-        child = 2 * at + (heap[u64(2 * at + 1), _ROOM] > heap[u64(2 * at), _ROOM])
-        if heap[u64(child), _ROOM] <= heap[u64(last), _ROOM]:
-            break
-        heap[u64(at), _ROOM] = heap[u64(child), _ROOM]
-        heap[u64(at), _PACK] = heap[u64(child), _PACK]
-        at = child
-    heap[u64(at), _ROOM] = heap[u64(last), _ROOM]
-    heap[u64(at), _PACK] = heap[u64(last), _PACK]
-    return roomiest
 
 
 @helper
@@ -66,30 +37,44 @@ def _stack_up(packs: Matrix, top: int, pack: int) -> int:
 
 @kernel
 def best_fit(
-    lengths: Ints, offsets: Ints, capacity: int, most: int, allowed: int, sweeps: int, apart: bool, pack_of: Ints
+    lengths: Ints,
+    offsets: Ints,
+    capacity: int,
+    most: int,
+    allowed: int,
+    sweeps: int,
+    apart: bool,
+    begun: Matrix,
+    pack_of: Ints,
 ) -> int:
     """Write the pack of each item, and return the number of packs. Give up at one more than are `allowed`.
 
     Items offsets[c] to offsets[c + 1] have lengths[c], and the lengths ascend. Each sweep places an equal part of
     the items, longest first. With `apart`, a class is placed in one sweep, and its items go to different packs,
-    unless the packs that hold one have room for all that is left.
+    unless the packs that hold one have room for all that is left. `begun` has the room and the items of any packs
+    that are in use already.
     """
     packs = empty((allowed, 3))
-    heap = empty((allowed + 1, 2))
-    heap[0, 0] = 0
+    heap = new_heap(allowed)
     placed = zeros(len(lengths))
     unplaced_length = 0.0
     for group in range(len(lengths)):
         unplaced_length += f64(lengths[group]) * (offsets[group + 1] - offsets[group])
-    count = i64(0)
+    count = len(begun)
     top = newest = i64(_NONE)
+    for pack in range(count):
+        packs[pack, _ROOM] = begun[pack, _ROOM]
+        packs[pack, ITEMS] = begun[pack, ITEMS]
+        if begun[pack, ITEMS] < most:
+            packs[pack, _NEXT] = top
+            top = pack
     for sweep in range(sweeps):
         while top != _NONE:
             pack = top
             top = packs[pack, _NEXT]
             newest = _chain(packs, newest, pack)
             if newest == pack:
-                _push(heap, packs[pack, _ROOM], pack)
+                push(heap, packs[pack, _ROOM], pack)
         for group in range(len(lengths) - 1, -1, -1):
             length = lengths[group]
             share = offsets[group + 1] - offsets[group]
@@ -101,8 +86,8 @@ def best_fit(
             for left in range(share, 0, -1):
                 if left == share or (top == _NONE and room_held >= unplaced_length):
                     room_held = 0.0
-                    while heap[0, 0] and heap[1, _ROOM] >= length:
-                        top = _stack_up(packs, top, _pop(heap))
+                    while most_room(heap) >= length:
+                        top = _stack_up(packs, top, pop(heap))
                         newest = _NONE
                 if top == _NONE:
                     if count == allowed:
@@ -110,19 +95,71 @@ def best_fit(
                     top = count
                     count += 1
                     packs[top, _ROOM] = capacity
-                    packs[top, _ITEMS] = 0
+                    packs[top, ITEMS] = 0
                     packs[top, _NEXT] = _NONE
                 pack = top
                 pack_of[u64(offsets[group] + placed[group] + share - left)] = pack
                 unplaced_length -= length
                 room = packs[u64(pack), _ROOM] = packs[u64(pack), _ROOM] - length
-                items = packs[u64(pack), _ITEMS] = packs[u64(pack), _ITEMS] + 1
+                items = packs[u64(pack), ITEMS] = packs[u64(pack), ITEMS] + 1
                 if room < length or items == most or (apart and left > 1):
                     top = packs[pack, _NEXT]
                     if room >= lengths[0] and items < most:
                         newest = _chain(packs, newest, pack)
                         if newest == pack:
-                            _push(heap, room, pack)
+                            push(heap, room, pack)
                         room_held += room if room >= length else 0
             placed[group] += share
     return count
+
+
+@kernel
+def emptiest_fit(
+    lengths: Ints, offsets: Ints, capacity: int, most: int, count: int, shortest: int, apart: bool, pack_of: Ints
+) -> Matrix:
+    """Put the items from number `shortest` on, longest first, into the emptiest of `count` packs (Graham, 1969).
+
+    It writes the pack of each, and returns the packs as `best_fit` takes them. An item that fits nowhere is left out,
+    along with all shorter ones. Neighbouring packs that have had the same lengths are one entry of the heap, whose
+    first pack has the entry's end in its _NEXT. With `apart`, a class goes round all packs before it comes again.
+    """
+    packs = empty((count, 3))
+    heap = new_heap(count)
+    held = empty(count if apart else 0)
+    packs[0, _ROOM] = capacity
+    packs[0, ITEMS] = 0
+    packs[0, _NEXT] = count
+    push(heap, capacity, i64(0))
+    item = offsets[-1]
+    for group in range(len(lengths) - 1, -1, -1):
+        end = larger(offsets[group], shortest)
+        while item > end and most_room(heap) >= lengths[group]:
+            holding = 0
+            while item > end and most_room(heap) >= lengths[group]:
+                first = pop(heap)
+                rest = first + item - end
+                if rest < packs[first, _NEXT]:
+                    for column in range(3):
+                        packs[rest, column] = packs[first, column]
+                    packs[first, _NEXT] = rest
+                    push(heap, packs[rest, _ROOM], rest)
+                for pack in range(first, packs[first, _NEXT]):
+                    item -= 1
+                    pack_of[u64(item)] = pack
+                packs[first, _ROOM] -= lengths[group]
+                packs[first, ITEMS] += 1
+                if packs[first, ITEMS] < most and apart:
+                    held[holding] = first
+                    holding += 1
+                elif packs[first, ITEMS] < most:
+                    push(heap, packs[first, _ROOM], first)
+            for first in held[:holding]:
+                push(heap, packs[first, _ROOM], first)
+        if item > end:
+            break
+    first = 0
+    for pack in range(count):
+        first = pack if pack == packs[first, _NEXT] else first
+        packs[pack, _ROOM] = packs[first, _ROOM]
+        packs[pack, ITEMS] = packs[first, ITEMS]
+    return packs

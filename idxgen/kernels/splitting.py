@@ -4,7 +4,6 @@ from .jit import helper, kernel
 from .memory import empty
 from .words import Floats, Ints, bit_length, bits_of, float_of, i64, larger, smaller, u64
 
-PLACE_BITS = 32  # The low bits of a sort key, which hold the number of its block.
 _FULL = 2**63 - 1
 
 
@@ -30,10 +29,10 @@ def _set_leaf(trees: Ints, root: int, leaf: int, value: int) -> None:
 
 
 @kernel
-def deal_by_cost(offsets: Ints, costs: Floats, sort_keys: Ints, world_size: int, pad: bool) -> Ints:
+def deal_by_cost(offsets: Ints, costs: Floats, cheapest_first: Ints, world_size: int, pad: bool) -> Ints:
     """Give each slot, the costliest first, to the rank with the least cost that still has room (Graham, 1969).
 
-    `sort_keys` lists the blocks of all batches by ascending cost. The rank of slot s of batch b is returned at
+    `cheapest_first` lists the blocks of all batches. The rank of slot s of batch b is returned at
     2 * offsets[b] + s. A batch with at most one block for each rank is not dealt.
     """
     batch_of = empty(len(costs))
@@ -55,8 +54,8 @@ def deal_by_cost(offsets: Ints, costs: Floats, sort_keys: Ints, world_size: int,
         for node in range(last_rank if blocks > world_size else 0, 0, -1):
             trees[2 * first + node] = smaller(trees[2 * first + 2 * node], trees[2 * first + 2 * node + 1])
     leaf_mask = (1 << bit_length(world_size)) - 1
-    for place in range(len(sort_keys) - 1, -1, -1):
-        block = sort_keys[u64(place)] & (1 << PLACE_BITS) - 1
+    for place in range(len(cheapest_first) - 1, -1, -1):
+        block = cheapest_first[u64(place)]
         batch = batch_of[u64(block)]
         if batch < 0:
             continue

@@ -49,7 +49,8 @@ def _pack(rests: Ints, size: int, pack_of: Ints) -> Ints:
             classes += 1
     offsets[classes] = len(order)
     packs = empty(len(rests))
-    rooms = empty(best_fit(lengths[:classes], offsets[: classes + 1], size, size, len(rests), i64(1), b8(False), packs))
+    offsets = offsets[: classes + 1]
+    rooms = empty(best_fit(lengths[:classes], offsets, size, size, len(rests), i64(1), b8(False), empty((0, 3)), packs))
     for pack in range(len(rooms)):
         rooms[pack] = size
     for place in range(offsets[0], len(order)):

@@ -22,7 +22,7 @@ from .covering import CoveringIdentities
 class _Identities(BatchPlan):
     _past = starts_afresh
 
-    def __init__(self, groups: Groups, cameras: Groups | None, p: int, k: int, passes: int) -> None:
+    def __init__(self, groups: Groups, cameras: Groups | None, p: int, k: int, passes: int, may_repeat: bool) -> None:
         length = passes * divide_up(groups.class_count, p)
         epoch_length(length * p * k)
         super().__init__(Description("identities", length, groups.dataset_size, batch_size=p * k, block_size=k))
@@ -33,16 +33,18 @@ class _Identities(BatchPlan):
         self._ignoring = groups.ignoring()
         self._p = p
         self._k = k
+        self._least_pool = 1 if may_repeat or cameras is None else max(k - 1, 1)
 
     def identity(self) -> Identity:
         tables = self._offsets, self._members, self._run_starts, self._run_sizes
-        return "identities", *tables, self._p, self._k, len(self), *self._ignoring
+        no_repeats = ("no repeats",) if self._least_pool > 1 else ()
+        return "identities", *tables, self._p, self._k, len(self), *self._ignoring, *no_repeats
 
     def open(self, seed: int, epoch: int) -> BatchReader:
         tables = self._offsets, self._members, self._run_starts, self._run_sizes
 
         def read(numbers: Ints) -> Batches:
-            indices = identity_batches(*tables, self._p, self._k, seed, epoch, numbers)
+            indices = identity_batches(*tables, self._p, self._k, self._least_pool, seed, epoch, numbers)
             return equal_batches(indices, self._p * self._k)
 
         return read
@@ -64,6 +66,19 @@ def _camera_runs(groups: Groups, cameras: Groups) -> tuple[Ints, Ints, Ints]:
     return labelled[pairs.members], pairs.offsets[:-1].repeat(sizes), sizes.repeat(sizes)
 
 
+def _without_short(groups: Groups, p: int, k: int) -> Groups:
+    is_kept = groups.sizes >= k
+    if p > is_kept.sum():
+        raise ValueError(
+            f"p must be at most the {is_kept.sum()} identities that have k={k} rows, got {p}. Lower p or k, or pass "
+            'short="repeat" to fill the blocks of smaller identities with their own rows'
+        )
+    if is_kept.all():
+        return groups
+    numbers = groups.class_numbers()
+    return Groups(np.where(is_kept[numbers], numbers, -1), ignore=-1)
+
+
 @recorded(columns=["labels", "cameras"])
 def identities(
     labels: Any,
@@ -73,6 +88,7 @@ def identities(
     cameras: Any = None,
     passes: int = 1,
     cover: Literal["identities", "items"] = "identities",
+    short: Literal["repeat", "skip"] = "repeat",
 ) -> BatchPlan:
     """Batches of `p` distinct identities with `k` adjacent items each.
 
@@ -81,6 +97,7 @@ def identities(
     cameras than the anchor's (or any others, if there are none), distinct if there are enough.
 
     With `cover="items"` a pass uses every row: an identity of n rows gets ceil(n / k) blocks, in different batches.
+    With `short="skip"`, identities of fewer than `k` rows are left out, and no block holds a row twice.
 
     >>> plan = identities([0, 0, 1, 1, 2, 2], p=2, k=2)
     >>> [len(batch) for batch in plan.shard(seed=0, epoch=0)]
@@ -89,8 +106,12 @@ def identities(
     groups = as_groups(labels)
     p = integer(p, "p", 1)
     k = integer(k, "k", 1)
+    if not isinstance(short, str) or short not in ("repeat", "skip"):
+        raise ValueError(f'short must be "repeat" or "skip", got {short!r:.80}')
     if p > groups.class_count:
         raise ValueError(f"p must be at most the {groups.class_count} identities in labels, got {p}")
+    if short == "skip":
+        groups = _without_short(groups, p, k)
     integer(p * k, "p * k", 1, MAX_BATCH)
     passes = integer(passes, "passes")
     if cover not in ("identities", "items"):
@@ -100,4 +121,4 @@ def identities(
             raise ValueError('cameras choose the items of a block, so leave them out, or pass cover="identities"')
         return CoveringIdentities(groups, p, k, passes)
     camera_groups = None if cameras is None else as_groups(cameras, "cameras", ignore=())
-    return _Identities(groups, camera_groups, p, k, passes)
+    return _Identities(groups, camera_groups, p, k, passes, may_repeat=short == "repeat")

@@ -52,8 +52,9 @@ def ruled_plans(draw, sources):
     options = {"shuffle": draw(coin), "source": source, "check": False}
     size = draw(st.integers(1, min(9, len(values if source is None else source))))
     budget = draw(small) + 4
+    window = None if source is None else draw(st.none() | small)
     return [
-        lambda: ig.bucketed(values, batch_size=size, drop_last=draw(coin), ranks=draw(small), **options),
+        lambda: ig.bucketed(values, batch_size=size, drop_last=draw(coin), ranks=draw(small), window=window, **options),
         lambda: ig.bucketed(
             values,
             batch_size=draw(st.none() | small),
@@ -64,4 +65,14 @@ def ruled_plans(draw, sources):
         ),
         lambda: ig.packed(values, capacity=budget, max_items=draw(st.none() | small), ranks=draw(small), **options),
         lambda: ig.grouped(values, batch_size=size, drop_last=draw(coin), **options),
-    ][draw(st.integers(0, 3))]()
+        lambda: ig.grouped(values, batch_size=draw(small), pad_last=True, **options),
+        lambda: ig.packed(
+            values,
+            capacity=budget,
+            max_items=draw(st.none() | small),
+            even=True,
+            ranks=draw(small),
+            window=window,
+            **options,
+        ),
+    ][draw(st.integers(0, 5))]()

@@ -61,4 +61,14 @@ def single_batch_plans(draw):
             consecutive=draw(coin),
             short="skip",
         ),
-    ][draw(st.integers(0, 4))]()
+        lambda: ig.stratified(labels, batch_size=min(draw(small), len(labels)), drop_last=draw(coin)),
+        lambda: ig.distinct(
+            {"label": labels, "other": draw(column(len(labels), st.integers(0, 30)))},
+            batch_size=min(draw(small), len(labels)),
+            drop_last=draw(coin),
+            check=False,
+        ),
+        lambda: ig.packed(
+            {"a": labels, "b": draw(others)}, capacity={"a": 9, "b": 4}, even=draw(coin), shuffle=draw(coin)
+        ),
+    ][draw(st.integers(0, 7))]()

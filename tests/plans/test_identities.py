@@ -118,3 +118,19 @@ def test_cameras_may_be_groups_and_minus_one_is_a_camera():
     people, cameras = [0, 0, 0, 1, 1], [-1, 0, 1, -1, -1]
     forms = cameras, ig.Groups(cameras, ignore=()), [5, 6, 7, 5, 5]
     assert len({ig.identities(people, p=1, k=2, cameras=form).fingerprint for form in forms}) == 1
+
+
+@given(label_columns, st.integers(1, 6), st.sampled_from(["plain", "cameras", "items"]), seeds, st.data())
+def test_short_skip_leaves_small_identities_out_and_repeats_no_row_in_a_block(labels, k, way, seed, data):
+    kept = {label for label in labels if labels.count(label) >= k}
+    if not kept:
+        with pytest.raises(ValueError, match=f"0 identities that have k={k} rows"):
+            ig.identities(labels, p=1, k=k, short="skip")
+        return
+    cameras = data.draw(st.lists(st.integers(0, 1), min_size=len(labels), max_size=len(labels)))
+    options = {"plain": {}, "cameras": {"cameras": cameras}, "items": {"cover": "items"}}[way]
+    plan = ig.identities(labels, p=1, k=k, short="skip", passes=5, **options)
+    blocks = plan.indices(seed=seed, epoch=0).reshape(-1, k).tolist()
+    assert {labels[row] for block in blocks for row in block} == kept
+    assert {len(set(block)) for block in blocks} == {k}
+    assert plan.dataset_size == len(labels)

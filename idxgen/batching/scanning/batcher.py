@@ -46,7 +46,7 @@ def as_costs(*shares: Floats) -> Column:
     return np.stack([np.rint(share * WHOLE_BATCH).astype(np.int32) for share in shares])
 
 
-def _shuffled_range(count: int, key: int) -> Ints:
+def shuffled_range(count: int, key: int) -> Ints:
     numbers = np.arange(count, dtype=np.int64)
     permute(numbers, key, count)
     return numbers
@@ -68,6 +68,7 @@ class Batcher(HoldsTables, ABC):
         most: the most draws in one batch.
         cost: None if the rule knows no lengths.
         drop_last: whether the draws that still wait at the end of an epoch are left out.
+        pad_last: whether short batches are filled up.
         most_waiting: the most draws that wait for a later window.
         all_full: whether every batch holds `most` draws.
         short_batches: as in a description.
@@ -79,6 +80,7 @@ class Batcher(HoldsTables, ABC):
     most: int
     cost: Cost | None = None
     drop_last = False
+    pad_last = False
     most_waiting = 0
     all_full = False
     short_batches: str | None = None
@@ -116,6 +118,10 @@ class Batcher(HoldsTables, ABC):
     def usable(self, draws: Ints) -> Ints:
         """Return the draws that belong in a batch."""
         return draws
+
+    def padded(self, batches: Ragged, earlier_draws: Iterator[Ints]) -> Ragged:
+        """Return the batches as they are handed out. A rule that fills short ones can read the epoch's draws again."""
+        return batches
 
     def count_fitting(self, draws: Ints, batches: int) -> int:
         """How many draws to keep for an epoch's last batches. All, if those that would wait are a fair choice."""
@@ -199,12 +205,12 @@ class LengthBatcher(Batcher):
 
     def form(self, draws: Ints, key: int, flush: bool) -> tuple[Ragged, Ints]:
         rows, copies = count_copies(draws)
-        order = _shuffled_range(len(rows), key)  # It settles ties.
+        order = shuffled_range(len(rows), key)  # It settles ties.
         sort_keys, _ = self._sort_keys(rows, copies)
         order = order.take(Groups(sort_keys.take(order), ignore=()).members)
         rows = rows.take(order)
         entries, offsets = self.cut(self.lengths_of(rows), copies.take(order), key)
-        numbers = _shuffled_range(len(offsets) - 1, derive_key(BATCH_ORDER, key, 0))
+        numbers = shuffled_range(len(offsets) - 1, derive_key(BATCH_ORDER, key, 0))
         return take_batches(rows.take(entries), offsets, numbers), draws[:0]
 
     def load(self, draws: Ints) -> Floats:

@@ -9,7 +9,7 @@ from ...core.plan import FlatPlan
 from ...kernels.words import Floats
 from .batcher import Batcher
 from .column import ColumnCosts, strands_in
-from .sources import phases
+from .sources import WindowSize, phases
 from .trials import TrialRunner, Trials
 
 _DEVIATIONS = 6
@@ -73,11 +73,11 @@ def _root_of_squares(values: list[float]) -> float:
 class Demand:
     """It keeps the trials that it has run, so that no question repeats them."""
 
-    def __init__(self, batcher: Batcher, source: FlatPlan, window: int) -> None:
+    def __init__(self, batcher: Batcher, source: FlatPlan, window: WindowSize) -> None:
         self._batcher = batcher
         self._source = source
         self._window = window
-        self._samples = max(_SAMPLED // window, 1)
+        self._samples = max(_SAMPLED // window.draws, 1)
         self._exact = batcher.exact_batches(len(source))
         self._known: dict[tuple[range, int], Trials] = {}
 
@@ -120,7 +120,7 @@ class Demand:
         count = min(max(_SHORT_EPOCH // (2 * length), _LEAST_TRIALS), most_trials)
         if not (self._source.needs_seed or self._source.needs_epoch) and length <= 4 * _LONG_EPOCH:
             return self._runner.whole(epochs, 1)
-        if length > max(_SHORT_EPOCH, 2 * self._window):
+        if length > max(_SHORT_EPOCH, 2 * self._window.draws):
             sampled = self._runner.sampled(epochs, count, self._samples)
             if length > _LONG_EPOCH or sampled.margin(_DEVIATIONS) <= _WIDE_MARGIN * (sampled.mean + sampled.unseen):
                 return sampled
@@ -230,7 +230,7 @@ class Demand:
             )
             mean, margin, _ = max(estimates, key=lambda estimate: estimate.most)
             samples *= 4
-            if margin <= _WIDE_MARGIN * mean or samples * self._window > self._longest_whole // 2:
+            if margin <= _WIDE_MARGIN * mean or samples * self._window.draws > self._longest_whole // 2:
                 break
             trials = self._runner.sampled(epochs, _LEAST_TRIALS, samples)
         return Estimate(mean, margin + trials.unseen + math.fsum(excesses), margin / 2 + max(excesses, default=0))

@@ -11,7 +11,7 @@ from ...core.plan import FlatPlan
 from ...inputs.arguments import integer
 from .batcher import WHOLE_BATCH, Batcher
 from .demand import Demand, Need
-from .sources import TRIAL_SEED, unshuffled_cut
+from .sources import TRIAL_SEED, WindowSize, unshuffled_cut
 
 _FEW_BATCHES = 64  # A top-up of so few is never refused.
 _ABOVE_ALL = 0.02
@@ -34,7 +34,9 @@ class Length:
         is_given: whether the user gave it as a count.
     """
 
-    def __init__(self, batcher: Batcher, source: FlatPlan, window: int, full_batch: float, num_batches: Any) -> None:
+    def __init__(
+        self, batcher: Batcher, source: FlatPlan, window: WindowSize, full_batch: float, num_batches: Any
+    ) -> None:
         """`full_batch` is how many draws a batch holds that is not short."""
         self._batcher = batcher
         self._source = source

@@ -12,15 +12,17 @@ from ...core.past import Change, Past, ReadAhead, Twin
 from ...core.plan import BatchPlan, FlatPlan, past_of
 from ...core.shard import BatchReader
 from ...fingerprint import Identity, digest_of
+from ...inputs.arguments import integer
 from ...kernels.words import Ints
 from ..rule import BatchRule
 from .batcher import Batcher, count_of
 from .length import Length
 from .reader import Recipe, Scan
-from .sources import TRIAL_SEED, change_positions, read_draws
+from .sources import TRIAL_SEED, WindowSize, change_positions, read_draws
 
 _WINDOW = 2**14
 _WIDEST_WINDOW = 2**22
+_WIDEST_GIVEN_WINDOW = 2**26  # Each rank holds several windows.
 _LEAST_BATCHES = 64  # A window's last batch is half empty, so large batches get a wider window.
 _LEAST_GROUPS = 32  # Groups of `ranks` are only as even as they are many.
 _DIGITS = 12  # Of a hash in a saved state.
@@ -44,7 +46,7 @@ class _Scanned(BatchRule):
     def __init__(self, recipe: Recipe, draws_per_batch: float, chosen: Length, is_given: bool) -> None:
         """`chosen` is the length that the user asked for. A twin has another one in its recipe."""
         batcher, source = recipe.batcher, recipe.source
-        largest = min(batcher.most, len(source))
+        largest = batcher.most if batcher.pad_last else min(batcher.most, len(source))
         is_ordered = source.description.default_tail == "exact" and not recipe.shuffle
         description = Description(
             str(batcher.settings[0]),
@@ -67,8 +69,9 @@ class _Scanned(BatchRule):
         self._first_rows = past_of(source, 1).rows if is_given else batcher.rows
 
     def identity(self) -> Identity:
-        batcher, source, _, length, _, shuffle = self._recipe
-        return *batcher.settings, source, *batcher.column(self._first_rows), length, shuffle, *exclusions_in(source)
+        batcher, source, window, length, _, shuffle = self._recipe
+        settings = *batcher.settings, *(("window", window.draws) if window.is_given else ())
+        return *settings, source, *batcher.column(self._first_rows), length, shuffle, *exclusions_in(source)
 
     def _later_identity(self) -> Identity:
         batcher = self._recipe.batcher
@@ -137,7 +140,7 @@ class _Scanned(BatchRule):
             read = 0
         elif seed is None:
             formed = batches + 2 * self._ranks  # A group is formed whole, and a stream rotates the epoch.
-            read = formed * batcher.fullest() + 2 * window + 3 * batcher.most_waiting
+            read = formed * batcher.fullest() + 2 * window.draws + 3 * batcher.most_waiting
         else:
             read = Scan(self._recipe, seed, epochs).draws_read(batches - 1)
         return epochs * len(source) + min(read, len(source))
@@ -156,7 +159,16 @@ class _Scanned(BatchRule):
             )
 
 
-def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool, check: bool) -> BatchPlan:
+def _choose_window(batcher: Batcher, draws_per_batch: float, window: Any) -> WindowSize:
+    if window is not None:
+        return WindowSize(integer(window, "window", 1, _WIDEST_GIVEN_WINDOW), is_given=True)
+    wanted = math.ceil(draws_per_batch * max(_LEAST_BATCHES, _LEAST_GROUPS * batcher.cost.ranks)) if batcher.cost else 0
+    return WindowSize(_WINDOW * max(divide_up(min(wanted, _WIDEST_WINDOW), _WINDOW), 1))
+
+
+def scanned(
+    batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool, check: bool, window: Any = None
+) -> BatchPlan:
     if batcher.drop_last and batcher.most > len(source):
         raise ValueError(
             f"batch_size must be at most the source's {len(source)} draws when only full batches are kept, got "
@@ -164,9 +176,7 @@ def scanned(batcher: Batcher, source: FlatPlan, num_batches: Any, shuffle: bool,
         )
     first_draws = read_draws(source.open(TRIAL_SEED, 0), 0, min(_WINDOW, len(source)))
     draws_per_batch = _draws_per_batch(batcher, first_draws)
-    ranks = batcher.cost.ranks if batcher.cost else 1
-    wanted = math.ceil(draws_per_batch * max(_LEAST_BATCHES, _LEAST_GROUPS * ranks)) if batcher.cost else 0
-    window = _WINDOW * max(divide_up(min(wanted, _WIDEST_WINDOW), _WINDOW), 1)
+    window = _choose_window(batcher, draws_per_batch, window)
     length = Length(batcher, source, window, draws_per_batch, num_batches)
     if check:
         length.check()

@@ -1,6 +1,7 @@
 """Reading an epoch of a rule over a source, window after window."""
 
 from collections import deque
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
@@ -8,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.plan import FlatPlan
-from ...core.shard import Batches
+from ...core.shard import Batches, spans
 from ...core.stream import join_batches, take_batches
 from ...kernels.keys import derive_key, purpose
 from ...kernels.words import ABSENT, Ints
 from ..order import BatchOrder
 from .batcher import NO_BATCHES, Batcher, LengthBatcher, Ragged, count_of
-from .sources import change_positions, read_draws, unshuffled_cut, window_end
+from .sources import WindowSize, change_positions, read_draws, unshuffled_cut
 
 _WINDOW = purpose("batch rule window")
 _TOP_UP = purpose("batch rule top-up")
@@ -27,7 +28,7 @@ class Recipe(NamedTuple):
 
     batcher: Batcher
     source: FlatPlan
-    window: int
+    window: WindowSize
     length: int
     may_cut: bool
     shuffle: bool
@@ -121,24 +122,28 @@ class Scan:
         """The positions of the source's epoch after its last change of weights, or more if those are too few."""
         source = self._recipe.source
         changes = change_positions(source, range(self._epoch, self._epoch + 1))
-        least = min(len(source) // _LEAST_STRETCH_PART, self._recipe.window)
+        least = min(len(source) // _LEAST_STRETCH_PART, self._recipe.window.draws)
         return range(min(max(changes, default=0) % len(source), len(source) - least), len(source))
 
     def _draws_after(self, last: _Window) -> Ints:
         """At least as many as are waiting, or those would be sorted again and again."""
         length = len(self._recipe.source)
-        window = max(self._recipe.window, len(last.waiting))
+        window = self._recipe.window.at_least(len(last.waiting))
         if last.drawn < length:
-            return read_draws(self._read_source, last.drawn, window_end(last.drawn, window, length))
+            return read_draws(self._read_source, last.drawn, window.end(last.drawn, length))
         return self._top_up(last.drawn - length, window)
 
-    def _top_up(self, done: int, window: int) -> Ints:
+    def _draws_up_to(self, end: int) -> Iterator[Ints]:
+        for start, stop in spans(min(end, len(self._recipe.source)), self._recipe.window.draws):
+            yield read_draws(self._read_source, start, stop)
+
+    def _top_up(self, done: int, window: WindowSize) -> Ints:
         """Each lap goes round the last stretch from a random place, so that neighbours in storage stay together."""
         stretch = self._last_stretch
         size = len(stretch)
         lap, start = divmod(done, size)
         first = (derive_key(_TOP_UP, self._top_up_key, lap) + start) % size
-        draws = np.arange(first - size, first - size + window_end(start, window, size) - start, dtype=np.int64)
+        draws = np.arange(first - size, first - size + window.end(start, size) - start, dtype=np.int64)
         draws = draws % size + stretch.start
         self._read_source(draws)
         return draws
@@ -192,6 +197,7 @@ class Scan:
         if is_last:
             batches = _first(batches, length - window.first)
             self._check_fit(last, window, batches)
+        batches = batcher.padded(batches, self._draws_up_to(window.drawn))
         held = NO_BATCHES
         if isinstance(batcher, LengthBatcher) and batcher.cost.ranks > 1:
             batches, held = _in_groups(batcher, last.held, batches, key, is_last)

@@ -25,8 +25,12 @@ class _Law(NamedTuple):
     weights: Identity
 
 
-def check_no_length(num_batches: Any, column: str) -> None:
+def check_no_length(num_batches: Any, column: str, window: Any = None) -> None:
     """Without a source every row comes once, which "all" asks for too."""
+    if window is not None:
+        raise TypeError(
+            f"window={window!r:.80} needs a source; for the stored order, pass source=sequential(len({column}))"
+        )
     if num_batches is not None and not (isinstance(num_batches, str) and num_batches == "all"):
         raise TypeError(f"num_batches={num_batches!r:.80} needs a source; pass source=shuffled(len({column}))")
 
@@ -46,9 +50,19 @@ def check_source(source: Any, rows: int, column: str) -> None:
         raise ValueError(f"source must not be empty, got {source!r}")
 
 
-def window_end(start: int, window: int, length: int) -> int:
-    """A window takes along what would be less than half of another."""
-    return length if length - start < window * 3 // 2 else start + window
+class WindowSize(NamedTuple):
+    """How many draws are batched together, and whether the user has set that."""
+
+    draws: int
+    is_given: bool = False
+
+    def at_least(self, draws: int) -> "WindowSize":
+        return self._replace(draws=max(self.draws, draws))
+
+    def end(self, start: int, length: int) -> int:
+        """Unless its size was given, a window takes along what would be less than half of another."""
+        longest = self.draws if self.is_given else self.draws * 3 // 2
+        return length if length - start < longest else start + self.draws
 
 
 def read_draws(read: FlatReader, start: int, end: int) -> Ints:

@@ -12,7 +12,7 @@ from ...core.plan import FlatPlan
 from ...kernels.keys import derive_key
 from ...kernels.words import Floats, Ints
 from .batcher import WHOLE_BATCH, Batcher
-from .sources import TRIAL_SEED, read_draws, window_end
+from .sources import TRIAL_SEED, WindowSize, read_draws
 
 
 class Trials(NamedTuple):
@@ -50,7 +50,7 @@ class Trials(NamedTuple):
 
 
 class TrialRunner:
-    def __init__(self, batcher: Batcher, source: FlatPlan, window: int) -> None:
+    def __init__(self, batcher: Batcher, source: FlatPlan, window: WindowSize) -> None:
         self._batcher = batcher
         self._source = source
         self._window = window
@@ -62,13 +62,13 @@ class TrialRunner:
         read = self._source.open(seed, epochs[(seed if self._drifts and trial else trial) % len(epochs)])
         length = len(self._source)
         if samples:
-            part = (length - self._window) // samples
+            part = (length - self._window.draws) // samples
             starts = (number * part + derive_key(TRIAL_SEED, seed, number) % part for number in range(samples))
-            return (read_draws(read, start, start + self._window) for start in starts)
-        window = max(self._window, self._batcher.least_trial_window)
+            return (read_draws(read, start, start + self._window.draws) for start in starts)
+        window = self._window.at_least(self._batcher.least_trial_window)
         borders = [0]
         while borders[-1] < length:
-            borders.append(window_end(borders[-1], window, length))
+            borders.append(window.end(borders[-1], length))
         return (read_draws(read, start, end) for start, end in pairwise(borders))
 
     def load(self, epochs: range, trial: int) -> Floats:
@@ -87,7 +87,7 @@ class TrialRunner:
         return Trials(counts, varies)
 
     def sampled(self, epochs: range, trials: int, samples: int) -> Trials:
-        drawn = samples * self._window
+        drawn = samples * self._window.draws
         scale = len(self._source) / drawn
         counts = []
         costs = []
