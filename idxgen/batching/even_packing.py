@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.packing import ITEMS, best_fit, emptiest_fit
+from ..kernels.even_packing import emptiest_fit
+from ..kernels.packing import ITEMS, best_fit
 from ..kernels.words import Ints
 from .packing import Packing, new_pack_numbers, pack
 

@@ -85,7 +85,9 @@ class SplitShard(Shard[None]):
         rank_of = ABSENT
         if costs is not None:
             costs = _sum_blocks(costs.take(indices), borders)
-            rank_of = deal_by_cost(offsets, costs.astype(np.float64), ascending_places(costs), world_size, pad)
+            sizes = offsets[1:] - offsets[:-1]
+            by_batch = costs.reshape(len(sizes), -1) if (sizes == sizes[0]).all() else costs  # Short sorts are quicker.
+            rank_of = deal_by_cost(offsets, costs.astype(np.float64), ascending_places(by_batch), world_size, pad)
         taken, is_padding, cuts = take_parts(offsets, rank_of, world_size, pad, ranks.start, len(ranks))
         if borders is not None:
             taken, row_offsets = spell_out(borders[:-1], borders[1:], taken)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.grouping import number_rows
 from ..kernels.words import Ints
 from .columns import check_same_length, is_column
 from .containers import Column, in_memory, is_missing, read
@@ -14,6 +13,7 @@ from .groups import Groups
 from .labels import label_values
 from .libraries import columns_of, lists_of, number_texts
 from .rows import join_rows
+from .sorting import sort_array
 
 _ADVICE = "Pass texts, numbers or ids; for a dataset, pass only the columns that must differ"
 
@@ -103,10 +103,10 @@ def _number(columns: list[Any]) -> tuple[Ints, Callable[[int], Any]]:
 def _number_present(columns: list[Column]) -> tuple[Ints, Callable[[int], Any]]:
     if columns and all(np.can_cast(column.dtype, np.int64) for column in columns):
         integers = np.concatenate(columns, dtype=np.int64)
+        _, offsets, places, _ = sort_array(integers, "keys")
         codes = np.empty_like(integers)
-        firsts = np.empty_like(integers)
-        number_rows(integers[:, None], codes, firsts)
-        return codes, lambda code: int(integers[firsts[code]])
+        codes[places] = places.take(offsets[:-1]).repeat(np.diff(offsets))
+        return codes, integers.item
     values = list(chain.from_iterable(map(label_values, columns)))
     first_places: dict[Any, int] = {}
     try:

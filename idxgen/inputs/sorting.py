@@ -79,12 +79,15 @@ def sort_codes(codes: Column, lowest: int, span: int, order: Ints | None = None)
 
 
 def ascending_places(values: NDArray[np.float32]) -> Ints:
-    """Return what a stable `argsort` of these non-negative floats would, several times as fast."""
+    """Return what a stable `argsort` of these non-negative floats would, several times as fast.
+
+    The rows of a matrix are sorted one by one, and its places are those of the flattened one.
+    """
     keys = values.view(np.int32).astype(np.int64) << _PLACE_BITS  # Floats from zero up sort as their bits do.
-    keys |= np.arange(len(values), dtype=np.int64)
+    keys |= np.arange(values.size, dtype=np.int64).reshape(values.shape)
     keys.sort()
     keys &= (1 << _PLACE_BITS) - 1
-    return keys
+    return keys.ravel()
 
 
 def _pieces(array: Column) -> Iterator[tuple[int, Ints]]:

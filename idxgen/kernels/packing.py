@@ -7,16 +7,16 @@ full for now wait in a heap, and leave it roomiest first for a stack, whose top 
 from .heap import most_room, new_heap, pop, push
 from .jit import helper, kernel
 from .memory import empty, zeros
-from .words import Ints, Matrix, f64, i64, larger, u64
+from .words import Ints, Matrix, f64, i64, u64
 
-_ROOM, ITEMS, _NEXT = range(3)  # The columns of the table of packs. _NEXT links a stack, or a chain in the heap.
+ROOM, ITEMS, _NEXT = range(3)  # The columns of the table of packs. _NEXT links a stack, or a chain in the heap.
 _NONE = -1
 
 
 @helper
 def _chain(packs: Matrix, newest: int, pack: int) -> int:
     """Link a pack behind the heap's newest entry if that has equal room. Returns the head of its chain."""
-    if newest != _NONE and packs[newest, _ROOM] == packs[pack, _ROOM]:
+    if newest != _NONE and packs[newest, ROOM] == packs[pack, ROOM]:
         packs[pack, _NEXT] = packs[newest, _NEXT]
         packs[newest, _NEXT] = pack
         return newest
@@ -63,7 +63,7 @@ def best_fit(
     count = len(begun)
     top = newest = i64(_NONE)
     for pack in range(count):
-        packs[pack, _ROOM] = begun[pack, _ROOM]
+        packs[pack, ROOM] = begun[pack, ROOM]
         packs[pack, ITEMS] = begun[pack, ITEMS]
         if begun[pack, ITEMS] < most:
             packs[pack, _NEXT] = top
@@ -74,7 +74,7 @@ def best_fit(
             top = packs[pack, _NEXT]
             newest = _chain(packs, newest, pack)
             if newest == pack:
-                push(heap, packs[pack, _ROOM], pack)
+                push(heap, packs[pack, ROOM], pack)
         for group in range(len(lengths) - 1, -1, -1):
             length = lengths[group]
             share = offsets[group + 1] - offsets[group]
@@ -94,13 +94,13 @@ def best_fit(
                         return allowed + 1
                     top = count
                     count += 1
-                    packs[top, _ROOM] = capacity
+                    packs[top, ROOM] = capacity
                     packs[top, ITEMS] = 0
                     packs[top, _NEXT] = _NONE
                 pack = top
                 pack_of[u64(offsets[group] + placed[group] + share - left)] = pack
                 unplaced_length -= length
-                room = packs[u64(pack), _ROOM] = packs[u64(pack), _ROOM] - length
+                room = packs[u64(pack), ROOM] = packs[u64(pack), ROOM] - length
                 items = packs[u64(pack), ITEMS] = packs[u64(pack), ITEMS] + 1
                 if room < length or items == most or (apart and left > 1):
                     top = packs[pack, _NEXT]
@@ -111,55 +111,3 @@ def best_fit(
                         room_held += room if room >= length else 0
             placed[group] += share
     return count
-
-
-@kernel
-def emptiest_fit(
-    lengths: Ints, offsets: Ints, capacity: int, most: int, count: int, shortest: int, apart: bool, pack_of: Ints
-) -> Matrix:
-    """Put the items from number `shortest` on, longest first, into the emptiest of `count` packs (Graham, 1969).
-
-    It writes the pack of each, and returns the packs as `best_fit` takes them. An item that fits nowhere is left out,
-    along with all shorter ones. Neighbouring packs that have had the same lengths are one entry of the heap, whose
-    first pack has the entry's end in its _NEXT. With `apart`, a class goes round all packs before it comes again.
-    """
-    packs = empty((count, 3))
-    heap = new_heap(count)
-    held = empty(count if apart else 0)
-    packs[0, _ROOM] = capacity
-    packs[0, ITEMS] = 0
-    packs[0, _NEXT] = count
-    push(heap, capacity, i64(0))
-    item = offsets[-1]
-    for group in range(len(lengths) - 1, -1, -1):
-        end = larger(offsets[group], shortest)
-        while item > end and most_room(heap) >= lengths[group]:
-            holding = 0
-            while item > end and most_room(heap) >= lengths[group]:
-                first = pop(heap)
-                rest = first + item - end
-                if rest < packs[first, _NEXT]:
-                    for column in range(3):
-                        packs[rest, column] = packs[first, column]
-                    packs[first, _NEXT] = rest
-                    push(heap, packs[rest, _ROOM], rest)
-                for pack in range(first, packs[first, _NEXT]):
-                    item -= 1
-                    pack_of[u64(item)] = pack
-                packs[first, _ROOM] -= lengths[group]
-                packs[first, ITEMS] += 1
-                if packs[first, ITEMS] < most and apart:
-                    held[holding] = first
-                    holding += 1
-                elif packs[first, ITEMS] < most:
-                    push(heap, packs[first, _ROOM], first)
-            for first in held[:holding]:
-                push(heap, packs[first, _ROOM], first)
-        if item > end:
-            break
-    first = 0
-    for pack in range(count):
-        first = pack if pack == packs[first, _NEXT] else first
-        packs[pack, _ROOM] = packs[first, _ROOM]
-        packs[pack, ITEMS] = packs[first, ITEMS]
-    return packs

@@ -2,9 +2,8 @@
 
 from .jit import helper, kernel
 from .memory import empty
+from .tournament import NEVER, set_leaf
 from .words import Floats, Ints, bit_length, bits_of, float_of, i64, larger, smaller, u64
-
-_FULL = 2**63 - 1
 
 
 @helper
@@ -18,21 +17,11 @@ def _first_slot(slots: int, world_size: int, rank: int) -> int:
     return rank * (slots // world_size) + smaller(rank, slots % world_size)
 
 
-@helper
-def _set_leaf(trees: Ints, root: int, leaf: int, value: int) -> None:
-    """Node n of the tree is trees[root + n], and holds the lesser of nodes 2n and 2n + 1."""
-    trees[u64(root + leaf)] = value
-    while leaf > 1:
-        value = smaller(value, trees[u64(root + (leaf ^ 1))])
-        leaf >>= 1
-        trees[u64(root + leaf)] = value
-
-
 @kernel
 def deal_by_cost(offsets: Ints, costs: Floats, cheapest_first: Ints, world_size: int, pad: bool) -> Ints:
     """Give each slot, the costliest first, to the rank with the least cost that still has room (Graham, 1969).
 
-    `cheapest_first` lists the blocks of all batches. The rank of slot s of batch b is returned at
+    `cheapest_first` has each batch's blocks in that order. The rank of slot s of batch b is returned at
     2 * offsets[b] + s. A batch with at most one block for each rank is not dealt.
     """
     batch_of = empty(len(costs))
@@ -67,7 +56,7 @@ def deal_by_cost(offsets: Ints, costs: Floats, cheapest_first: Ints, world_size:
             rank_of[u64(2 * first + slot)] = last_rank - leaf
             rooms[u64(first + leaf)] -= 1
             cost = bits_of(float_of(lightest - leaf) + costs[u64(block)]) & ~leaf_mask | leaf
-            _set_leaf(trees, 2 * first, world_size + leaf, cost if rooms[u64(first + leaf)] else i64(_FULL))
+            set_leaf(trees, 2 * first, world_size + leaf, cost if rooms[u64(first + leaf)] else i64(NEVER))
             slot += offsets[u64(batch + 1)] - first
     return rank_of
 

@@ -1,9 +1,10 @@
 """From a Trainer's own loader and a plan to the loader that takes its place."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from idxgen import Plan
 from idxgen.combinators.batch import Batched
+from idxgen.combinators.split import Split
 from idxgen.core.plan import check_plan
 
 from ..torch.hosts.accelerate import ACCELERATE, dealt_place, numbers_loader, refuse_cut_batches
@@ -57,9 +58,16 @@ def build_loader(trainer: Any, stock: Any, plan: Plan, is_training: bool) -> Tra
             "dropped. Use smaller batches, or a longer plan such as cycle(n, num_samples=count)"
         )
     check_plan_fits(trainer, loader.feed, loader.feed.plan, is_training)
-    if not is_training and TRL.needs_equal_batches(trainer) and isinstance(loader.feed.plan, Batched):
+    if not is_training and _pads_among_real_rows(trainer, loader.feed.plan):
         loader.set_plan(in_equal_batches(loader.feed.plan, loader.seed, place.world_size))
     return loader
+
+
+def _pads_among_real_rows(trainer: Any, plan: Plan) -> TypeGuard[Batched | Split]:
+    """A batch has one loss, so padding that shares a batch with real rows could not be left out of it."""
+    if isinstance(plan, Split):
+        return plan.division.pad and plan.division.block_size == 1
+    return TRL.needs_equal_batches(trainer) and isinstance(plan, Batched)
 
 
 def set_plan(trainer: Any, loader: TrainerLoader, plan: Plan) -> None:

@@ -13,6 +13,7 @@ from idxgen.combinators.batch import Batched
 from idxgen.combinators.parts import all_parts
 from idxgen.combinators.positions import MappedPositions
 from idxgen.combinators.repeat import Repeated
+from idxgen.combinators.split import Split
 from idxgen.fingerprint import Identity
 from idxgen.kernels.words import Ints
 from idxgen.running.layers import paths
@@ -133,13 +134,14 @@ def in_equal_shares(prompts: FlatPlan, rows: int, world_size: int) -> FlatPlan:
     return _GoneRound(prompts, prompts.description._replace(length=divide_up(len(prompts), multiple) * multiple))
 
 
-def in_equal_batches(plan: Batched, seed: int | None, world_size: int) -> Plan:
+def in_equal_batches(plan: Batched | Split, seed: int | None, world_size: int) -> Plan:
     """Return the first epoch in steps of equal batches. Padding gets batches of its own, to be left out whole."""
-    rows = plan.indices(seed=seed, epoch=0)
-    even = len(rows) - len(rows) % world_size
-    step = plan.size * world_size
-    steps = [rows[start : min(start + step, even)] for start in range(0, even, step)]
-    if even < len(rows):
-        steps.append(np.resize(rows[even:], world_size))
-    batches = [batch for each in steps for batch in np.split(each, world_size)]
+    whole_steps = plan.steps if isinstance(plan, Split) else plan.flat.batch(plan.size * world_size)
+    batches = []
+    for rows in whole_steps.shard(seed=seed, epoch=0):
+        even = len(rows) - len(rows) % world_size
+        if even:
+            batches += np.split(rows[:even], world_size)
+        if even < len(rows):
+            batches += np.split(np.resize(rows[even:], world_size), world_size)
     return idxgen.batches(batches, dataset_size=plan.dataset_size, shuffle=False)

@@ -262,3 +262,13 @@ def test_forever_pickles_in_any_epoch(stop, bare):
     list(islice(endless, stop))
     twin = pickle.loads(pickle.dumps(endless))
     assert listed(islice(twin, 20)) == (epoch(0) + epoch(1) + epoch(2))[stop : stop + 20]
+
+
+def test_a_flattened_split_plan_saves_only_between_steps():
+    sampler = Sampler(FLAT.batch(8).split(), seed=0, rank=0, world_size=2)
+    indices = iter(sampler)
+    next(indices)
+    with pytest.raises(ValueError, match="between two steps"):
+        indices.state_dict()
+    list(islice(indices, 3))
+    assert indices.state_dict()["position"] == 8

@@ -24,7 +24,7 @@ EARLY = Loader(range(22), PLAN, seed=0)  # Made before the process group.
 
 def check_training_across_a_checkpoint():
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
-    for plan in (PLAN, SMALL["identities_cameras"], SMALL["bucketed_tokens"]):
+    for plan in (PLAN, SMALL["identities_cameras"], SMALL["bucketed_tokens"], SMALL["split_padded"]):
         seen, state = [], None
         for workers, steps in (({"num_workers": 2}, 2), ({"num_workers": 1, "persistent_workers": True}, None)):
             loader = Loader(range(plan.index_bound), plan, seed=0, **workers)
@@ -61,6 +61,13 @@ def check_a_metric_equals_that_of_one_rank():
 def check_unequal_steps_are_refused_on_every_rank():
     with pytest.raises(ValueError, match="tail="):
         len(Sampler(ig.sequential(7)))
+
+
+def check_ranks_that_would_split_differently_are_refused():
+    plan = PLAN.split(cost=[dist.get_rank() ** row for row in range(22)])
+    messages = ranks.errors_of(lambda: list(Loader(range(22), plan, seed=0)))
+    assert messages
+    assert all("split" in message for message in messages)
 
 
 def check_a_subgroup():

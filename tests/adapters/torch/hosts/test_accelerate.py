@@ -422,6 +422,34 @@ def check_a_bare_sampler_under_another_kind_of_batch_sampler():
     assert listed([*prepared, *prepared]) == planned(flat.batch(2), 0, 1)
 
 
+def check_a_split_plan_goes_on_from_another_number_of_ranks():
+    plan = FLAT.batch(7).split(cost=range(22))
+    elsewhere, own = loader(plan, rank=4, world_size=5), loader(plan)
+    list(islice(elsewhere, 2))
+    for even_batches in (True, False):
+        own.load_state_dict(elsewhere.state_dict())
+        prepared = accelerator(even_batches=even_batches).prepare(own)
+        assert len(prepared) == len(plan)
+        assert listed([*prepared, *prepared]) == planned(plan, 0, 1)[2:]
+    bare = accelerator().prepare(DataLoader(range(22), batch_sampler=BatchSampler(plan, seed=0, rank=0, world_size=1)))
+    if dist.get_world_size() > 1:
+        with pytest.raises(RuntimeError, match="would not be one step"):
+            list(bare)
+
+
+def check_gather_for_metrics_over_split_plans():
+    for size in (12, 13, 16, 17):
+        run = accelerator()
+        prepared = run.prepare(loader(ig.sequential(size).batch(6).split(pad=True)))
+        assert joined(map(run.gather_for_metrics, prepared)) == list(range(size))
+    own = loader(ig.sequential(17).batch(5).split(pad=True))
+    prepared = run.prepare(own)
+    if dist.get_world_size() > 1:
+        with pytest.raises(PaddingBetweenRowsError, match="in_dataset_order"):
+            list(map(run.gather_for_metrics, prepared))
+    assert ig.in_dataset_order(own, from_all(joined(prepared))).tolist() == list(range(17))
+
+
 @pytest.fixture(scope="module", params=[1, 2, 3])
 def outcomes(request, tmp_path_factory):
     return ranks.launch(__file__, request.param, tmp_path_factory.mktemp("accelerate"))

@@ -389,6 +389,25 @@ def check_a_second_resume_after_one_from_an_epochs_last_batch():
             assert fit(loader(auto_epoch=auto_epoch), checkpoint=f"{second}/{step}.ckpt") == whole[step:], step
 
 
+def check_a_split_plan():
+    plan = FLAT.batch(7).split(cost=range(22))
+    whole = planned(plan, 0, 1, 2)
+    assert fit(loader(plan), saver("split", every_n_train_steps=1)) == whole
+    assert fit(loader(plan), checkpoint="split/6.ckpt") == whole[6:]
+    elsewhere = loader(plan, rank=4, world_size=5)
+    elsewhere.seek(6)
+    saved = torch.load("split/6.ckpt", weights_only=False)["loops"]["fit_loop"]["state_dict"]
+    assert saved["combined_loader"] == [elsewhere.state_dict()]
+    evaluated = loader(ig.sequential(13).batch(6).split())
+    predictions = ranks.from_all(joined(trainer().predict(Recorder(), evaluated)))
+    assert ig.in_dataset_order(evaluated, predictions).tolist() == list(range(13))
+    fabric = fabric_package.Fabric(accelerator="cpu", devices=2, strategy="ddp")
+    fabric.launch()
+    wrapped = fabric.setup_dataloaders(loader(plan))
+    assert len(wrapped) == len(plan)
+    assert listed([*wrapped, *wrapped, *wrapped]) == whole
+
+
 @pytest.fixture(scope="module", params=["lightning.pytorch", "pytorch_lightning"])
 def outcomes(request, tmp_path_factory):
     with patch.dict(os.environ, IDXGEN_LIGHTNING=request.param):

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -487,6 +488,36 @@ def check_a_saved_batch_size_is_not_taken_for_a_lack_of_memory():
     plan = FLAT.batch(10)
     whole = train(planned_trainer(plan, size=4))
     assert train(planned_trainer(plan, "again", size=8, auto_find_batch_size=True), 2) == whole[2:]
+
+
+SPLIT = ig.bucketed(LENGTHS, max_tokens=200).split(cost=LENGTHS)
+
+
+def check_a_split_plan_trains_and_resumes_from_any_number_of_ranks():
+    whole = planned(SPLIT, 0, 1)
+    for build in (partial(planned_trainer, SPLIT), partial(recipe, lambda: Loader(PLAIN, SPLIT, seed=0))):
+        trainer = build()
+        assert train(trainer) == whole
+        assert trainer.state.global_step == 2 * len(SPLIT)
+        assert train(build("again"), 3) == whole[3:]
+    train(planned_trainer(SPLIT, max_steps=3))
+    elsewhere = Loader(PLAIN, SPLIT, seed=0, rank=4, world_size=5)
+    list(elsewhere)
+    saved = json.loads(Path("run/checkpoint-3/trainer_state.json").read_text())["stateful_callbacks"]
+    assert saved["idxgen"] == elsewhere.state_dict(steps=3)
+
+
+def check_a_split_plan_evaluates_each_row_once():
+    def compute(results):
+        return {"rows": sorted(results.label_ids.tolist())}
+
+    for plan in (SPLIT, ig.sequential(ROWS).batch(33).split(), FLAT.batch(33).split(cost=LENGTHS, pad=True)):
+        trainer = PlanTrainer(Recorder(), arguments(), eval_dataset=DATA, eval_plan=plan)
+        assert trainer.evaluate()["eval_loss"] == pytest.approx(49.5)
+        assert trainer.predict(DATA).predictions.tolist() == list(range(0, 2 * ROWS, 2))
+        stock = recipe(lambda plan=plan: Loader(PLAIN, plan, seed=0))
+        stock.compute_metrics = compute
+        assert stock.evaluate()["eval_rows"] == list(range(ROWS))
 
 
 @pytest.fixture(scope="module", params=[1, 2])

@@ -169,12 +169,14 @@ def check_dpo_trains_resumes_and_evaluates():
 
 def check_dpos_evaluation_does_not_count_its_padding():
     losses = []
-    for size in (1, 4):  # With one row a batch, the padding is a batch of its own anyway.
-        trainer = build("DPO", plans={"eval_plan": ig.sequential(np.arange(13))}, per_device_eval_batch_size=size)
+    rows = ig.sequential(np.arange(13))
+    # With one row a batch, the padding is a batch of its own anyway.
+    for plan, size in ((rows, 1), (rows, 4), (rows.batch(5).split(pad=True), 1)):
+        trainer = build("DPO", plans={"eval_plan": plan}, per_device_eval_batch_size=size)
         with torch.no_grad():
             trainer.model.lm_head.weight *= 300
         losses.append(trainer.evaluate()["eval_loss"])
-    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+    assert losses[1:] == pytest.approx([losses[0]] * 2, rel=1e-5)
 
 
 def check_a_resume_on_the_same_trainer_generates_again():
@@ -198,6 +200,10 @@ def check_dpo_refuses_unequal_batches_on_several_ranks():
             train("DPO", plan)
         with pytest.raises(ValueError, match=r"split\(pad=True\), or evaluate with a flat plan"):
             build("DPO", plans={"eval_plan": plan}).evaluate()
+        with pytest.raises(ValueError, match="Pass pad=True"):
+            train("DPO", plan.split())
+        advised = plan.split(pad=True)
+        assert train("DPO", advised, save_strategy="no").trained == [batch * 2 for batch in planned(advised, 0)]
 
 
 def check_the_advice_for_kto_works():
