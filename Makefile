@@ -4,9 +4,13 @@ BIN := .venv/bin
 # The tests that need no framework. The slowest run only in `make test`.
 CORE := $(filter-out tests/adapters/ tests/project/ tests/catalogue/ tests/__pycache__/,$(wildcard tests/*/)) \
 	--ignore=tests/kernels/test_processes.py --ignore-glob="tests/inputs/test_containers*.py" \
-	--deselect=tests/batching/test_lengths.py::test_all_for_a_trillion_draws_comes_from_the_column
+	--ignore=tests/batching/test_lengths.py
+# Only `make test` runs each framework on one and three ranks too, and Lightning under its other name.
+TWO_RANKS := -k "not 1-check and not 3-check and not pytorch_lightning-check"
 
-.PHONY: demo test lint test-bounds test-megengine test-newest test-oldest bench bench-matrix
+.PHONY: environments demo test lint test-bounds test-megengine test-newest test-oldest bench bench-matrix
+
+environments: .venv/ready .venv-newest/ready .venv-oldest/ready .venv-megengine/ready .venv-demo/ready
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py $(LABELS)
@@ -25,17 +29,19 @@ test-bounds: .venv/ready
 # Two runs, because importing MegEngine makes the CPU flush subnormal floats, which hypothesis refuses.
 test-megengine: .venv-megengine/ready
 	.venv-megengine/bin/python -c "import megengine"
-	.venv-megengine/bin/python -m pytest $(CORE)
+	.venv-megengine/bin/python -m pytest -n 2 --dist loadfile $(CORE)
 	.venv-megengine/bin/python -m pytest tests/adapters/megengine tests/core/test_streams.py
 
+# Its libraries are those of `make test`, so it runs what a new Python could change: streams, pickles and call stacks.
 test-newest: .venv-newest/ready
-	.venv-newest/bin/python -m pytest -n 2 --dist loadfile $(CORE) tests/adapters \
+	.venv-newest/bin/python -m pytest -n 2 --dist loadfile $(TWO_RANKS) tests/core/test_streams.py tests/running \
+		tests/inputs/test_groups.py tests/inputs/test_habits.py tests/tokens/test_columns.py tests/adapters \
 		--ignore=tests/adapters/torch/hosts/test_changed_frameworks.py
 
 # The oldest versions that the extras allow. Megatron has a wheel for this Python, so its windows are compared here.
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/python -m pytest -n 2 --dist loadfile tests/adapters/torch tests/running tests/core/test_streams.py \
-		tests/tokens/test_megatron.py
+	.venv-oldest/bin/python -m pytest -n 2 --dist loadfile $(TWO_RANKS) tests/adapters/torch tests/running \
+		tests/core/test_streams.py tests/tokens/test_megatron.py
 
 bench: .venv/bench-ready
 	$(BIN)/python -m pytest benchmarks -q --benchmark-quiet
@@ -60,12 +66,12 @@ bench-matrix: .venv/bench-ready
 
 .venv-megengine/ready: pyproject.toml
 	sh .ci/make-env 3.10 $(@D)
-	$(@D)/bin/python -m pip install -q -e ".[megengine,test]" "megengine==1.13.*" "numba==0.60.*"
+	$(@D)/bin/python -m pip install -q -e ".[megengine,test]" "megengine==1.13.*" "numba==0.60.*" pytest-xdist
 	touch $@
 
 .venv-newest/ready: pyproject.toml
 	sh .ci/make-env $(NEWEST) $(@D)
-	$(@D)/bin/python -m pip install -q -e ".[test,lightning,torchdata,transformers]" pytest-xdist pytorch-lightning trl
+	$(@D)/bin/python -m pip install -q -e ".[test,lightning,torchdata,transformers]" pytest-xdist
 	touch $@
 
 # conda-forge has a small CPU build of torch. Without micromamba, pip fetches the large one.
