@@ -64,7 +64,7 @@ def _in_place(array: Column) -> "LengthColumn":
 
     The file may have been replaced or removed since the user mapped it. Then their map has to do.
     """
-    with suppress(OSError, TypeError, ValueError):
+    with suppress(FileNotFoundError, PermissionError, TypeError, ValueError):
         if (part := _file_part(array)) is not None:
             ours = _map(part)
             pieces = (slice(first, first + _COMPARED) for first in range(0, len(array), _COMPARED))
