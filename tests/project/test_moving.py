@@ -10,7 +10,11 @@ import numpy as np
 import pytest
 import torch
 from pytorch_metric_learning.samplers import MPerClassSampler
-from sentence_transformers.base.sampler import ProportionalBatchSampler, RoundRobinBatchSampler
+from sentence_transformers.base.sampler import (
+    NoDuplicatesBatchSampler,
+    ProportionalBatchSampler,
+    RoundRobinBatchSampler,
+)
 from torch.utils import data
 from transformers.trainer_pt_utils import LengthGroupedSampler
 from trl import pack_dataset
@@ -112,6 +116,15 @@ def test_two_streams_as_in_mean_teacher():
     first, second = np.split(np.array(batches_of(plan)), [6], axis=1)
     assert len(set(first.flat) - set(range(10))) == 96
     assert sorted(np.bincount(second.flat)) == [3] * 8 + [4] * 2
+
+
+def test_no_duplicates_batch_sampler():
+    dataset = datasets.Dataset.from_dict({"a": [f"{n % 50}" for n in range(99)], "b": [f"{n + 45}" for n in range(99)]})
+    call = "distinct(dataset.select_columns(texts), batch_size=B)"
+    ours = batches_of(advised(call, dataset=dataset, texts=["a", "b"], B=8))
+    theirs = list(NoDuplicatesBatchSampler(dataset, 8, drop_last=False))
+    assert sorted(np.concatenate(ours)) == sorted(np.concatenate(theirs))
+    assert all(len({*dataset[batch]["a"], *dataset[batch]["b"]}) == 2 * len(batch) for batch in (*ours, *theirs))
 
 
 def test_length_grouped_sampler():

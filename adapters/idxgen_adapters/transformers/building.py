@@ -57,13 +57,14 @@ def build_loader(trainer: Any, stock: Any, plan: Plan, is_training: bool) -> Tra
             f"{plan!r} does not fill one step of {size} rows on each of {place.world_size} ranks, and a short step is "
             "dropped. Use smaller batches, or a longer plan such as cycle(n, num_samples=count)"
         )
-    check_plan_fits(trainer, loader.feed, loader.feed.plan, is_training)
-    if not is_training and _pads_among_real_rows(trainer, loader.feed.plan):
-        loader.set_plan(in_equal_batches(loader.feed.plan, loader.seed, place.world_size))
+    batches = loader.feed.plan
+    check_plan_fits(trainer, loader.feed, batches, is_training)
+    if not is_training and _pads_among_real_rows(batches, trainer):
+        loader.set_plan(in_equal_batches(batches, loader.seed, place.world_size))
     return loader
 
 
-def _pads_among_real_rows(trainer: Any, plan: Plan) -> TypeGuard[Batched | Split]:
+def _pads_among_real_rows(plan: Plan, trainer: Any) -> TypeGuard[Batched | Split]:
     """A batch has one loss, so padding that shares a batch with real rows could not be left out of it."""
     if isinstance(plan, Split):
         return plan.division.pad and plan.division.block_size == 1
