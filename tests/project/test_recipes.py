@@ -20,14 +20,15 @@ from idxgen_adapters.torch import BatchSampler
 RECIPES = Path(__file__).parents[2] / "docs" / "recipes"
 
 
-def run(page, heading, changes=None):
-    """The recipe as a module, so that its functions pickle. `changes` maps some of its text to other text."""
+def run(page, heading, changes=None, **names):
+    """The recipe as a module, so that its functions pickle. `changes` maps its text to text that can use `names`."""
     pattern = rf"^## {heading}\n.*?^```python\n(.*?)^```"
     code = re.search(pattern, (RECIPES / f"{page}.md").read_text(), re.DOTALL | re.MULTILINE)[1]
     for old, new in (changes or {}).items():
         assert old in code
         code = code.replace(old, new)
     sys.modules["recipe"] = module = types.ModuleType("recipe")
+    vars(module).update(names)
     exec(code, vars(module))
     dist.barrier()
     return module
@@ -200,6 +201,121 @@ def check_one_plan_for_a_node():
 def check_sharded_files():
     recipe = run("pretraining", "Sharded files", IN_FOLDER)
     assert sorted(joined(from_all(recipe.ids))) == list(range(12_800))
+
+
+def run_watched(heading, module, before, read, changes=None):
+    """A recipe of the steps page, and for each step, what `read` makes of each rank's call of `module`.
+
+    `module` is an expression in the recipe, and the watch begins at the statement that starts with `before`.
+    """
+    calls = []
+
+    def watch(watched):
+        watched.register_forward_pre_hook(lambda _, args, kwargs: calls.append(read(*args, **kwargs)), with_kwargs=True)
+
+    recipe = run("steps", heading, {before: f"watch({module})\n{before}", **(changes or {})}, watch=watch)
+    return recipe, [list(step) for step in zip(*from_all(calls), strict=True)]
+
+
+def check_steps_hold_no_text_twice():
+    def read(columns, labels):
+        texts = (np.split(column["input_ids"].numpy(), column["offsets"][1:].numpy()) for column in columns)
+        return ["".join(map(str, digits)) for column in texts for digits in column]
+
+    def train(changes=None):
+        return run_watched("Embeddings without duplicates", "loss", "trainer.train()", read, changes)[1]
+
+    steps = train()
+    assert [[len(texts) for texts in step] for step in steps] == [[16, 16]] * 6
+    assert [len(set(joined(step))) for step in steps] == [32] * 6
+
+    unsplit = train({"16, drop_last=True).split()": "8, drop_last=True)", "== 2 * 16": "== 2 * 8"})
+    assert min(len(set(joined(step))) for step in unsplit) < 32
+
+
+def check_steps_hold_a_mixture_by_tokens():
+    def read(input_ids, position_ids, **others):
+        rows = np.split(input_ids[0].numpy(), np.flatnonzero(position_ids[0] == 0)[1:])
+        return [(int(row[0]), len(row)) for row in rows]
+
+    recipe, steps = run_watched("A mixture by tokens", "model", "trainer.train()", read)
+    chat = recipe.tokenizer.convert_tokens_to_ids("a")
+    packs = np.array([[sum(size for _, size in pack) for pack in step] for step in steps])
+    chat_tokens = np.array([sum(size for letter, size in joined(step) if letter == chat) for step in steps])
+    assert packs.max() <= 256
+    assert packs.mean() > 0.9 * 256
+    assert chat_tokens.sum() / packs.sum() == pytest.approx(0.7, abs=0.03)
+    assert (chat_tokens / packs.sum(1)).min() > 0.4
+    assert (chat_tokens / packs.sum(1)).max() < 1
+
+
+def check_steps_give_dpo_equal_counts():
+    def read(input_ids, attention_mask, **others):
+        return attention_mask.sum(1).chunk(2)[0].tolist()  # Each pair's chosen answer has a length of its own.
+
+    recipe, steps = run_watched("DPO with length buckets", "model", "trainer.train()", read)
+    assert [len(first) for first, _ in steps] == [len(second) for _, second in steps]
+    assert len({len(first) for first, _ in steps}) > 2
+    pairs = [sorted(set(joined(step))) for step in steps]
+    assert sorted(joined(pairs)) == recipe.lengths
+    assert max(len(step) * max(step) for step in pairs) <= 320
+    assert {len(joined(step)) - len(set(joined(step))) for step in steps} == {0, 1}
+
+
+def check_steps_have_one_modality():
+    def read(tokens, images):
+        return tokens[:, 0].tolist(), len(images)
+
+    recipe, steps = run_watched("One modality a step", "model", "for tokens, images in Loader", read)
+    assert {tuple(images > 0 for _, images in step) for step in steps} == {(True, True), (False, False)}
+    assert max(len(tokens) for tokens, _ in joined(steps)) <= 512
+    assert max(images for _, images in joined(steps)) == 6
+    received = set(joined(tokens for tokens, _ in joined(steps)))
+    assert received == set(joined(tokens[:, 0].tolist() for tokens, _ in recipe.dataset))
+
+
+def check_steps_have_one_shape_and_lose_no_image():
+    def read(noisy):
+        recipe = sys.modules["recipe"]
+        clean = noisy - recipe.noise
+        latents = [(row, latent) for row, latent in enumerate(recipe.latents) if latent.shape == clean.shape[1:]]
+        return [row for image in clean for row, latent in latents if torch.allclose(image, latent, atol=1e-5)]
+
+    recipe, steps = run_watched("Aspect buckets", "model", "for epoch in", read)
+    assert [[len(rows) for rows in step] for step in steps] == [[4, 4]] * 26
+    assert {len({recipe.shapes[row] for row in joined(step)}) for step in steps} == {1}
+    for epoch in (steps[:13], steps[13:]):
+        uses = np.bincount(joined(joined(epoch)), minlength=83)
+        assert uses.min() == 1
+        assert sorted(uses[80:]) == [2, 3, 3]
+    assert steps[:13] != steps[13:]
+
+
+def check_steps_are_stratified():
+    numbered = {"torch.eye(3)[labels]": "torch.arange(320.0)[:, None].expand(-1, 3)"}
+    recipe, steps = run_watched(
+        "Stratified batches", "classifier.model", "trainer.fit", lambda inputs: inputs[:, 0].int().tolist(), numbered
+    )
+    assert [[len(rows) for rows in step] for step in steps] == [[16, 16]] * 20
+    assert [recipe.labels[joined(step)].bincount().tolist() for step in steps] == [[26, 5, 1]] * 20
+    for epoch in (steps[:10], steps[10:]):
+        assert sorted(joined(joined(epoch))) == list(range(320))
+    assert steps[:10] != steps[10:]
+
+
+def check_steps_give_each_rank_whole_episodes():
+    def read(inputs):
+        return inputs.argmax(1).reshape(5, 5).tolist(), sys.modules["recipe"].rows.tolist()
+
+    _, steps = run_watched("Few shots", "encoder", "for inputs, rows in", read)
+    assert len(steps) == 10
+    episodes = joined(steps)
+    classes = np.array([blocks for blocks, _ in episodes])
+    assert (classes == classes[:, :, :1]).all()
+    assert {len(set(ways)) for ways in classes[:, :, 0]} == {5}
+    assert np.bincount(classes[:, :, 0].ravel()).tolist() == [5] * 20
+    assert {len(set(rows)) for _, rows in episodes} == {25}
+    assert len({tuple(rows) for _, rows in episodes}) == 20
 
 
 @pytest.fixture(scope="module")
