@@ -25,10 +25,10 @@ def read_sources():
     for path in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")):
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and (text := ast.get_docstring(node)):
-                prose |= dict.fromkeys(paragraph.encode() for paragraph in text.split("\n\n"))
+                prose |= dict.fromkeys(paragraph.encode("ascii", "ignore") for paragraph in text.split("\n\n"))
                 node.body = node.body[1:]
             if isinstance(node, ast.FunctionDef):
-                code[ast.unparse(node).encode()] = None
+                code[ast.unparse(node).encode("ascii", "ignore")] = None
     return [row for row in prose if 16 <= len(row) <= 256], [row for row in code if 256 < len(row) <= CAPACITY]
 
 
@@ -44,7 +44,7 @@ def loss_of(model, rows):
 
 def train(steps, rows, held_out, seed):
     torch.manual_seed(seed)
-    layers = nn.Embedding(256, 24), nn.Flatten(), nn.Linear(24 * CONTEXT, 256), nn.GELU(), nn.Linear(256, 256)
+    layers = nn.Embedding(128, 16), nn.Flatten(), nn.Linear(16 * CONTEXT, 128), nn.ReLU(), nn.Linear(128, 128)
     model = nn.Sequential(*layers)
     optimizer = torch.optim.AdamW(model.parameters(), 0.02)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(steps))
@@ -62,6 +62,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=8)
     seeds = range(parser.parse_args().seeds)
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
     prose, code = read_sources()
     every_row = list(map(examples, prose + code))
     kept = np.flatnonzero(np.arange(len(every_row)) % 20)

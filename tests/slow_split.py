@@ -13,17 +13,19 @@ def divide(blocks, world_size, costs=None, pad=False):
     """Return each rank's part as (row, is padding) pairs. `blocks` are lists of rows."""
     count = len(blocks)
     slots = -(-count // world_size) * world_size if pad else max(count, world_size)
+    shift = sum(map(sum, blocks))
+    block_in = [slot if slot < count else (slot + shift) % count for slot in range(slots)]
     parts = [part.tolist() for part in np.array_split(np.arange(slots), world_size)]
     if costs is not None and count > world_size:
         weights = [float(np.float32(sum(float(costs[row]) for row in block))) for block in blocks]
         sizes, parts = list(map(len, parts)), [[] for _ in parts]
         lightest = [(0, turn) for turn in range(world_size)]
-        for slot in sorted(range(slots), key=lambda slot: (-weights[slot % count], -(slot % count), slot)):
+        for slot in sorted(range(slots), key=lambda slot: (-weights[block_in[slot]], -block_in[slot], slot)):
             load, turn = heapq.heappop(lightest)
             parts[~turn].append(slot)
             if len(parts[~turn]) < sizes[~turn]:
-                heapq.heappush(lightest, (load + weights[slot % count], turn))
-    return [[(row, slot >= count) for slot in sorted(part) for row in blocks[slot % count]] for part in parts]
+                heapq.heappush(lightest, (load + weights[block_in[slot]], turn))
+    return [[(row, slot >= count) for slot in sorted(part) for row in blocks[block_in[slot]]] for part in parts]
 
 
 def parts_by_rank(plan, world_size, **when):

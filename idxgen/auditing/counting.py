@@ -8,7 +8,7 @@ from ..batching.rule import BatchRule
 from ..combinators.indices import MappedIndices
 from ..combinators.parts import all_parts
 from ..core.layout import Tail
-from ..core.plan import Plan, check_plan, check_seed, seed_word
+from ..core.plan import FlatPlan, Plan, check_plan, check_seed, seed_word
 from ..core.receiving import MAX_RANKS, receive
 from ..inputs.arguments import MAX_EPOCH, integer
 from ..inputs.columns import check_same_length
@@ -96,7 +96,8 @@ def audit(
     sources = sources_of(plan)
     from_sources = np.zeros(len(sources.names), np.int64)
     sets = sources if labels is None else classes
-    spread = Spread(sets, work.lengths if work else None, world_size) if len(sets.names) else None
+    has_steps = len(sets.names) and (world_size > 1 or not isinstance(plan, FlatPlan))
+    spread = Spread(sets, work.lengths if work else None, world_size) if has_steps else None
     in_step_order = [layout.in_runs() for layout in layouts] if layouts[0].interleaved else None
     samples = 0
     reached = [0]

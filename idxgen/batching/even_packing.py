@@ -4,6 +4,7 @@ The longest rows go to the emptiest pack, which spreads them evenly but leaves g
 best fit. As few as possible are kept for that.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,11 +13,10 @@ import numpy as np
 from ..kernels.even_packing import emptiest_fit
 from ..kernels.packing import ITEMS, best_fit
 from ..kernels.words import Ints
-from .packing import Packing, new_pack_numbers, pack
+from .packing import Packing, fewest_packs, longest_in_classes, new_pack_numbers, pack, total_length
 
-_PACKS_PER_SPARE = 500  # The usual allowance: 0.2% more packs than best fit needs.
-_PACKS_PER_LAST_SPARE = 100  # With rounding, and where that allowance is too small.
-_CLOSING_SIXTEENTHS = (0, 4, 8, 12, 14, 15)  # How many of the rows close gaps.
+_PACKS_PER_SPARE = (500, 200, 100)  # The allowances: from 0.2% more packs than best fit needs, to 1%.
+_CLOSING_SIXTEENTHS = ((0, 4), (8,), (12,), (14,), (15,))  # How many rows close gaps. Each group gets every allowance.
 # Of a class, in mean lengths. A row grows by half of that on average.
 _WIDTHS = (1 / 2048, 1 / 512, 1 / 256, 1 / 180, 1 / 128, 1 / 72)
 _CHOICES = 20  # With so many other rows that could take one of its places, a pack seldom comes again.
@@ -36,7 +36,7 @@ class Limits(NamedTuple):
 def pack_evenly(lengths: Ints, offsets: Ints, limits: Limits, *, rounds_up: bool) -> Packing:
     """With `rounds_up`, close lengths count as their longest, so that rows of rare lengths can trade places too."""
     fewest = limits.best_fit(lengths, offsets).packs
-    most_packs = fewest + fewest // _PACKS_PER_LAST_SPARE
+    most_packs = fewest + fewest // _PACKS_PER_SPARE[-1]
     for classes in reversed(list(_rounded_classes(lengths, offsets, fewest, limits.apart))) if rounds_up else ():
         packs = limits.best_fit(*classes).packs
         if packs <= most_packs and (packing := _first_that_fits(*classes, limits, packs, most_packs)):
@@ -48,13 +48,12 @@ def _rounded_classes(lengths: Ints, offsets: Ints, packs: int, apart: bool) -> I
     """Yield ever wider classes, until they are wide enough."""
     items = int(offsets[-1])
     rows = len(lengths) if apart else items
-    totals = lengths.astype(np.float64) * np.diff(offsets)
-    mean = float(totals.cumsum()[-1]) / items  # `sum` would round differently on other CPUs.
-    longest = np.flatnonzero(np.diff(lengths, append=-1))
+    mean = total_length(lengths, offsets) / items
+    longest = longest_in_classes(lengths, 1)
     for width in _WIDTHS:
         if (rows / len(longest) - 1) * items / packs >= _CHOICES:
             return
-        longest = np.flatnonzero(np.diff(np.floor(lengths / (1 + width * mean)), append=np.inf))
+        longest = longest_in_classes(lengths, 1 + width * mean)
         if apart:
             yield lengths[longest].repeat(np.diff(longest, prepend=-1)), offsets
         else:
@@ -63,12 +62,30 @@ def _rounded_classes(lengths: Ints, offsets: Ints, packs: int, apart: bool) -> I
 
 def _first_that_fits(lengths: Ints, offsets: Ints, limits: Limits, fewest: int, most_packs: int) -> Packing | None:
     items = int(offsets[-1])
-    counts = (min(packs, most_packs, items) for packs in (fewest + fewest // _PACKS_PER_SPARE, most_packs))
-    for packs in dict.fromkeys(counts):
-        for closing in dict.fromkeys(min(items * share // 16, items - packs) for share in _CLOSING_SIXTEENTHS):
-            if packing := _fit(lengths, offsets, limits, packs, closing):
-                return packing
+    counts = [min(fewest + fewest // per_spare, most_packs, items) for per_spare in _PACKS_PER_SPARE]
+    attempts = (
+        (packs, min(items * share // 16, items - packs))
+        for shares in _CLOSING_SIXTEENTHS
+        for packs in counts
+        for share in shares
+    )
+    for packs, closing in dict.fromkeys(attempts):
+        if packing := _fit(lengths, offsets, limits, packs, closing):
+            return packing if closing else _with_fewer_packs(packing, limits)
     return None
+
+
+def _with_fewer_packs(packing: Packing, limits: Limits) -> Packing:
+    """Even packs can be far fewer than best fit's, whose packs of short rows reach `most` while half empty."""
+    lengths, offsets, _, _ = packing
+    too_few = math.ceil(fewest_packs(lengths, offsets, limits.capacity, limits.most)) - 1
+    while packing.packs - too_few > 1 + packing.packs // _PACKS_PER_SPARE[1]:
+        packs = (too_few + packing.packs) // 2
+        if fewer := _fit(lengths, offsets, limits, packs, closing=0):
+            packing = fewer
+        else:
+            too_few = packs
+    return packing
 
 
 def _fit(lengths: Ints, offsets: Ints, limits: Limits, packs: int, closing: int) -> Packing | None:

@@ -46,11 +46,24 @@ def by_squares(pack_of: Column, squares: Floats) -> Ints:
     return np.bincount(pack_of, squares).argsort(kind="stable")
 
 
+def total_length(lengths: Ints, offsets: Ints) -> float:
+    totals = lengths.astype(np.float64) * np.diff(offsets)
+    return float(totals.cumsum()[-1])  # `sum` would round differently on other CPUs.
+
+
+def fewest_packs(lengths: Ints, offsets: Ints, capacity: int, most: int) -> float:
+    return max(total_length(lengths, offsets) / capacity, int(offsets[-1]) / most)
+
+
+def longest_in_classes(lengths: Ints, width: float) -> Ints:
+    """Return the place of the last of these ascending lengths in each class of this width."""
+    return np.flatnonzero(np.diff(np.floor(lengths / width), append=np.inf))
+
+
 def pack(lengths: Ints, offsets: Ints, capacity: int, most: int, *, apart: bool = False) -> Packing:
     """The working tables take memory for each allowed pack, so it first allows only as many as are likely."""
     items = int(offsets[-1])
-    fewest = max(float((lengths.astype(np.float64) * np.diff(offsets)).sum()) / capacity, items / most)
-    likely = items if apart else min(int(fewest * _LIKELY_PACKS) + 1, items)
+    likely = items if apart else min(int(fewest_packs(lengths, offsets, capacity, most) * _LIKELY_PACKS) + 1, items)
     packing = _pack_into(likely, lengths, offsets, capacity, most, apart=apart)
     return packing if packing.packs <= likely else _pack_into(items, lengths, offsets, capacity, most)
 
@@ -88,11 +101,10 @@ def spread(plain: Packing, capacity: int, most: int, allowed: int, apart: bool =
 def _widen(plain: Packing, capacity: int, most: int, allowed: int) -> Packing:
     if len(plain.pack_of) >= _ROWS_PER_CLASS * len(plain.lengths):
         return plain
-    totals = plain.lengths.astype(np.float64) * np.diff(plain.offsets)
-    spare = max(allowed * capacity - float(totals.cumsum()[-1]), 0)  # `sum` would round differently on other CPUs.
+    spare = max(allowed * capacity - total_length(plain.lengths, plain.offsets), 0)
     for narrowing in _NARROWINGS:
         width = 1 + 2 * spare / len(plain.pack_of) / narrowing  # A row grows by half of it, on average.
-        longest = np.flatnonzero(np.diff(np.floor(plain.lengths / width), append=np.inf))
+        longest = longest_in_classes(plain.lengths, width)
         if len(longest) == len(plain.lengths):
             break
         widened = _pack_into(allowed, plain.lengths[longest], np.append(0, plain.offsets[longest + 1]), capacity, most)

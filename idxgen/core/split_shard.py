@@ -79,16 +79,20 @@ class SplitShard(Shard[None]):
             offsets = np.arange(offsets.start, offsets.stop, offsets.step, dtype=np.int64)
         costs, pad, block_size = self._division
         borders = None if block_size == 1 else _block_borders(offsets, block_size, blocks)
+        shifts = np.add.reduceat(indices, offsets[:-1])  # A pack's first rows are the same in most epochs.
         if borders is not None:
             offsets = borders.searchsorted(offsets).astype(np.int64)
+        sizes = offsets[1:] - offsets[:-1]
+        shifts %= sizes
         world_size = self.layout.world_size
         rank_of = ABSENT
         if costs is not None:
             costs = _sum_blocks(costs.take(indices), borders)
-            sizes = offsets[1:] - offsets[:-1]
             by_batch = costs.reshape(len(sizes), -1) if (sizes == sizes[0]).all() else costs  # Short sorts are quicker.
-            rank_of = deal_by_cost(offsets, costs.astype(np.float64), ascending_places(by_batch), world_size, pad)
-        taken, is_padding, cuts = take_parts(offsets, rank_of, world_size, pad, ranks.start, len(ranks))
+            rank_of = deal_by_cost(
+                offsets, shifts, costs.astype(np.float64), ascending_places(by_batch), world_size, pad
+            )
+        taken, is_padding, cuts = take_parts(offsets, shifts, rank_of, world_size, pad, ranks.start, len(ranks))
         if borders is not None:
             taken, row_offsets = spell_out(borders[:-1], borders[1:], taken)
             is_padding = is_padding.repeat(np.diff(row_offsets))

@@ -147,10 +147,12 @@ def codes_of(values: Any) -> tuple[NDArray[Any], NDArray[Any]] | None:
     return np.asarray(codes), np.asarray(whole.dictionary)
 
 
-def lists_of(values: Any) -> tuple[NDArray[Any], Any] | None:
+def lists_of(values: Any, missing_is_empty: bool = False) -> tuple[NDArray[Any], Any] | None:
     """A column with a list in every row, as the lists' lengths and one column of their entries."""
     column = _as_arrow(values)
     if column is None or not _is(column.type, "pyarrow", "ListType", "LargeListType", "FixedSizeListType"):
         return None
     compute = import_module("pyarrow.compute")
-    return None if column.null_count else (np.asarray(compute.list_value_length(column)), compute.list_flatten(column))
+    if column.null_count and not missing_is_empty:
+        return None
+    return np.asarray(compute.list_value_length(column).fill_null(0)), compute.list_flatten(column)

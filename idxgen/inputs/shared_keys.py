@@ -1,7 +1,8 @@
 """The keys that `distinct` is given, reduced to which rows share one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from itertools import chain, count
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .libraries import columns_of, lists_of, number_texts
 from .rows import join_rows
 from .sorting import sort_array
 
+_FEW = 8
 _ADVICE = "Pass texts, numbers or ids; for a dataset, pass only the columns that must differ"
 
 
@@ -55,10 +57,10 @@ def _as_list(row: Any) -> Any:
 
 def _lists_in(column: Any) -> tuple[Column, Any] | None:
     """Return how many keys each row has and all of them, unless each row is one key."""
-    if lists := lists_of(column):
+    if lists := lists_of(column, missing_is_empty=True):
         return lists
     if getattr(column, "ndim", 1) == 2:
-        return join_rows(np.asarray(column), list)
+        return join_rows(np.asanyarray(column), list)
     rows = (row.as_py() if hasattr(row, "as_py") else row for row in column)
     if not _is_list(next((row for row in rows if _is_list(row) or not is_missing(row)), None)):
         return None
@@ -111,8 +113,9 @@ def _number_present(columns: list[Column]) -> tuple[Ints, Callable[[int], Any]]:
     first_places: dict[Any, int] = {}
     try:
         return np.fromiter(map(first_places.setdefault, values, count()), np.int64, len(values)), values.__getitem__
-    except TypeError as error:
-        raise TypeError(f"keys must be hashable, got an {error}. {_ADVICE}") from None
+    except TypeError:
+        stray = next(value for value in values if not isinstance(value, Hashable))
+        raise TypeError(f"keys must be hashable, got {stray!r:.80}. {_ADVICE}") from None
 
 
 def _sorted_pairs(owners: Ints, numbers: Ints, bound: int) -> tuple[Ints, Ints]:
@@ -121,7 +124,19 @@ def _sorted_pairs(owners: Ints, numbers: Ints, bound: int) -> tuple[Ints, Ints]:
     return np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], bound)
 
 
+def _refuse_bare_columns(keys: Any) -> None:
+    """A few long lists of one length are most likely columns, and would be read as so many rows."""
+    if isinstance(keys, list | tuple) and 1 < len(keys) <= _FEW and all(map(_is_list, keys)):
+        lengths = set(map(length_hint, keys))
+        if len(lengths) == 1 and max(lengths) > _FEW:
+            raise TypeError(
+                f"keys looks like {len(keys)} columns of {max(lengths)} rows. Pass them as a mapping, such as "
+                "{'anchor': anchors, 'positive': positives}. If they are rows, pass {'keys': rows}"
+            )
+
+
 def read_shared_keys(keys: Any) -> SharedKeys:
+    _refuse_bare_columns(keys)
     given = list(keys.values()) if isinstance(keys, Mapping) else columns_of(keys)
     columns = list(map(_entries_of, given))
     if not columns or not columns[0].rows:

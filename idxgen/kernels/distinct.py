@@ -46,13 +46,13 @@ def _fits(keys: Keys, row: int, batch: int, leaving: int) -> bool:
     """Return whether the row can join this batch once another has left it."""
     _, listed, _, marks = keys
     first, end = _entries(keys, row)
+    other, other_end = _entries(keys, leaving)
     for entry in range(first, end if batch != LEFT_OUT else first):
         key = listed[u64(entry)]
         if marks[u64(_slot(keys, key, batch + 1))]:
-            other, other_end = _entries(keys, leaving)
-            while other < other_end and listed[u64(other)] != key:
+            while other < other_end and listed[u64(other)] < key:
                 other += 1
-            if other == other_end:
+            if other == other_end or listed[u64(other)] != key:
                 return False
     return True
 
@@ -84,8 +84,8 @@ def _leave(keys: Keys, row: int, batch: int) -> None:
 
 
 @kernel
-def fill_batches(keys: Keys, rooms: Ints, batch_of: Ints) -> None:
-    """Put each row into the next batch in turn that has room and none of its keys, or else mark it as LEFT_OUT.
+def fill_batches(keys: Keys, order: Ints, rooms: Ints, batch_of: Ints) -> None:
+    """Put each row, in this order, into the next batch that has room and none of its keys, or else mark it as LEFT_OUT.
 
     Where none will do, the row takes the place of an earlier one that can move to such a batch. `rooms` counts down.
     """
@@ -95,7 +95,8 @@ def fill_batches(keys: Keys, rooms: Ints, batch_of: Ints) -> None:
     waiting = len(rooms)
     head = tail = draws = i64(0)
     savings = i64(_FIRST_SAVINGS)
-    for row in range(len(batch_of)):
+    for turn in range(len(order)):
+        row = order[turn]
         batch_of[row] = LEFT_OUT
         savings += _PROBES_PER_ROW
         for probe in range(savings // 8 if waiting else 0):
@@ -105,7 +106,7 @@ def fill_batches(keys: Keys, rooms: Ints, batch_of: Ints) -> None:
             mover = row
             if probe >= waiting:
                 draws += 1
-                mover = below(derive(i64(0), draws), row)
+                mover = order[u64(below(derive(i64(0), draws), turn))]
             vacated = batch_of[u64(mover)]
             if _fits(keys, mover, batch, i64(_NOBODY)) and (
                 mover == row or (vacated != LEFT_OUT and vacated != batch and _fits(keys, row, vacated, mover))

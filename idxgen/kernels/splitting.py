@@ -1,4 +1,7 @@
-"""Dividing each batch among the ranks. A batch has a slot for each block, and any further ones repeat its first."""
+"""Dividing each batch among the ranks. A batch has a slot for each block, and any further ones repeat some.
+
+The first repeat is of block `shifts[b]` of batch b, and the others follow that one, round the batch.
+"""
 
 from .jit import helper, kernel
 from .memory import empty
@@ -18,7 +21,7 @@ def _first_slot(slots: int, world_size: int, rank: int) -> int:
 
 
 @kernel
-def deal_by_cost(offsets: Ints, costs: Floats, cheapest_first: Ints, world_size: int, pad: bool) -> Ints:
+def deal_by_cost(offsets: Ints, shifts: Ints, costs: Floats, cheapest_first: Ints, world_size: int, pad: bool) -> Ints:
     """Give each slot, the costliest first, to the rank with the least cost that still has room (Graham, 1969).
 
     `cheapest_first` has each batch's blocks in that order. The rank of slot s of batch b is returned at
@@ -49,21 +52,23 @@ def deal_by_cost(offsets: Ints, costs: Floats, cheapest_first: Ints, world_size:
         if batch < 0:
             continue
         first = offsets[u64(batch)]
+        blocks = offsets[u64(batch + 1)] - first
         slot = block - first
-        for _ in range(1 + (slot < repeated[u64(batch)])):
+        repeat = slot - shifts[u64(batch)] + (blocks if slot < shifts[u64(batch)] else 0)
+        for _ in range(1 + (repeat < repeated[u64(batch)])):
             lightest = trees[u64(2 * first + 1)]
             leaf = lightest & leaf_mask
             rank_of[u64(2 * first + slot)] = last_rank - leaf
             rooms[u64(first + leaf)] -= 1
             cost = bits_of(float_of(lightest - leaf) + costs[u64(block)]) & ~leaf_mask | leaf
             set_leaf(trees, 2 * first, world_size + leaf, cost if rooms[u64(first + leaf)] else i64(NEVER))
-            slot += offsets[u64(batch + 1)] - first
+            slot = blocks + repeat
     return rank_of
 
 
 @kernel
 def take_parts(
-    offsets: Ints, rank_of: Ints, world_size: int, pad: bool, first_rank: int, ranks: int
+    offsets: Ints, shifts: Ints, rank_of: Ints, world_size: int, pad: bool, first_rank: int, ranks: int
 ) -> tuple[Ints, Ints, Ints]:
     """Return the blocks of so many ranks' parts, step after step, whether each is a repeat, and the parts' offsets.
 
@@ -91,7 +96,7 @@ def take_parts(
         for slot in range(start, end):
             part = rank_of[u64(2 * first + slot)] - first_rank if is_dealt else 0
             if u64(part) < u64(ranks):
-                taken[u64(cursors[u64(part)])] = first + (slot if slot < blocks else slot % blocks)
+                taken[u64(cursors[u64(part)])] = first + (slot if slot < blocks else (slot + shifts[batch]) % blocks)
                 is_repeat[u64(cursors[u64(part)])] = slot >= blocks
                 cursors[u64(part)] += 1
     return taken, is_repeat, cuts

@@ -58,6 +58,7 @@ class Pass:
         endless: whether it is one of an endless loop, whose reader will surely finish it.
         received: the units that reached the user, if a loader counts them because it fetches ahead.
         skipped: the units at its start that a framework throws away.
+        gathered_for_logs: whether a host only logs what it gathers from the ranks, so that padding does no harm there.
         ended: whether its reader has come to the end.
         left: whether it counts as ended once it stops, because the plan has changed.
         superseded: whether a state was loaded over it, from which its reader must go on.
@@ -72,6 +73,7 @@ class Pass:
         self.endless = False
         self.received: int | None = None
         self.skipped = 0
+        self.gathered_for_logs = False
         self.ended = False
         self.left = False
         self.superseded = False

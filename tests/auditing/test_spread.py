@@ -55,7 +55,12 @@ def test_without_labels_the_spread_is_that_of_the_sources():
     by_source, by_label = (ig.audit(TWO.batch(9), labels, seed=0) for labels in (None, np.arange(4000) >= 3000))
     assert by_source.step_spread == by_label.step_spread
     assert ig.audit(ig.stratified([0, 1] * 50, batch_size=10), [0, 1] * 50, seed=0).step_spread == 0
-    for plan, labels in ((ig.shuffled(9), None), (ig.shuffled(9), [0] * 9), (ig.shuffled(4).batch(4), [0, 1] * 2)):
+    for plan, labels in (
+        (TWO, None),
+        (ig.shuffled(9).batch(2), None),
+        (ig.shuffled(9).batch(2), [0] * 9),
+        (ig.shuffled(4).batch(4), [0, 1] * 2),
+    ):
         assert ig.audit(plan, labels, seed=0).step_spread is None
 
 

@@ -33,7 +33,7 @@ def test_every_row_comes_once_in_about_equal_batches_with_no_key_twice(keys, siz
 @settings(max_examples=5 * settings.default.max_examples)
 @given(key_lists, st.integers(1, 12), seeds, epochs)
 def test_with_drop_last_all_batches_are_full(keys, size, seed, epoch):
-    size = min(size, len(keys))
+    keys = [*keys, *[[]] * size]  # So that there is a full batch.
     plan = ig.distinct(keys, batch_size=size, drop_last=True, check=False)
     assert list(map(len, epoch_of(plan, keys, seed=seed, epoch=epoch))) == [size] * len(plan)
 
@@ -42,7 +42,7 @@ def test_with_drop_last_all_batches_are_full(keys, size, seed, epoch):
 def test_one_column_gets_the_best_count_of_batches(labels, size):
     counts = Counter(labels).values()
     assert len(ig.distinct(labels, batch_size=size, check=False)) == max(-(-len(labels) // size), *counts)
-    size = min(size, len(labels))
+    size = min(size, len(counts))
     most = max(count for count in range(61) if sum(min(count, rows) for rows in counts) >= count * size)
     assert len(ig.distinct(labels, batch_size=size, drop_last=True, check=False)) == most
 
@@ -87,6 +87,8 @@ def test_a_key_in_many_rows_sets_the_count_of_batches():
 def test_a_key_in_most_rows_is_refused_by_name_or_left_out_in_turn():
     with pytest.raises(ValueError, match="the commonest, 'yes', is in 80 of 100 rows, and each epoch would leave out"):
         ig.distinct(["yes"] * 80 + list(map(str, range(20))), batch_size=5, drop_last=True)
+    with pytest.raises(ValueError, match=r"no full batch.*fewer of its rows$"):
+        ig.distinct([1] * 4, batch_size=2, drop_last=True, check=False)
     keys = skewed_pairs(0.3, rows=400)
     plan = ig.distinct(keys, batch_size=8, drop_last=True)
     assert len(plan) == 280 // 7
@@ -100,6 +102,42 @@ def test_rows_get_new_companions_and_places(keys):
     met, meet = ({pair for batch in batches for pair in combinations(sorted(batch), 2)} for batches in (first, second))
     assert len(met & meet) < 2 * len(met) / len(plan)  # Twice what chance gives.
     assert len({batch.index(min(batch)) for batch in first}) > 20
+
+
+def tag_lists(rows, tags):
+    rng = np.random.default_rng(0)
+    return [rng.choice(tags, rng.geometric(0.1), replace=False).tolist() for _ in range(rows)]
+
+
+@pytest.mark.parametrize(
+    "keys, size",
+    [
+        ([["a"]] * 20 + [["b"]] * 20 + [["a", "b"]] * 4 + [[]] * 80, 8),
+        ([["a"]] * 20 + [["b"]] * 20 + [["a", "b"]] * 4 + [[]] * 78, 8),
+        (tag_lists(500, 1500), 32),
+    ],
+)
+def test_drop_last_leaves_no_row_out_for_ever(keys, size):
+    plan = ig.distinct(keys, batch_size=size, drop_last=True)
+    assert len({row for epoch in range(100) for row in joined(plan.shard(seed=0, epoch=epoch))}) == len(keys)
+
+
+def test_a_row_that_fits_no_full_batch_is_refused():
+    keys = [[row // 2] for row in range(40)] + [list(range(20))]
+    with pytest.raises(ValueError, match="no full batch of 4 with row 40"):
+        ig.distinct(keys, batch_size=4, drop_last=True)
+    assert len(ig.distinct(keys[:40], batch_size=4, drop_last=True)) == 10
+
+
+def test_long_lists_are_placed_first():
+    keys = tag_lists(2000, 3000)
+    assert len(epoch_of(ig.distinct(keys, batch_size=64), keys, epoch=0)) <= 40
+
+
+def test_gaps_in_lists_neither_clash_nor_round_large_ids():
+    pa = pytest.importorskip("pyarrow")
+    assert len(ig.distinct(pa.array([[2**60], None, [2**60 + 1], [2**60 + 2, None]]), batch_size=4)) == 1
+    assert len(ig.distinct(np.ma.masked_equal([[1, 0], [2, 0]], 0), batch_size=2)) == 1
 
 
 def test_a_few_rows_are_not_refused_for_a_large_batch_size():
@@ -157,6 +195,7 @@ def test_large_integers_stay_apart_beside_floats():
         ({"a": [1, 2], "b": [1]}, "as long as the first"),
         ([{"text": "a"}, {"text": "b"}], "hashable"),
         ("anchor", "not its name"),
+        ((range(9), range(9)), "as a mapping"),
     ],
 )
 def test_bad_keys(keys, message):

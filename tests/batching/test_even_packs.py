@@ -59,6 +59,20 @@ def test_steps_hold_the_mixture(source, capacity, most_spread):
     assert ["even=True" in str(report) for report in reports] == [False, True]
 
 
+@pytest.mark.parametrize("capacity", [8192, 32_768])
+def test_sources_without_very_short_rows_are_even_too(capacity):
+    rng = np.random.default_rng(0)
+    lengths = np.append(rng.integers(250, 500, 20_000), rng.integers(750, 1500, 10_000))
+    plan = ig.packed(lengths, capacity=capacity, even=True, ranks=8)
+    assert ig.audit(plan, lengths >= 750, lengths=lengths, seed=0, world_size=8).step_spread < 1.5
+
+
+def test_under_a_tight_max_items_even_packs_are_fewer_than_best_fit_s():
+    lengths = log_normal(30_000, 500, 1, 4096)
+    even, plain = (len(ig.packed(lengths, capacity=4096, max_items=5, even=even)) for even in (True, False))
+    assert even < 0.9 * plain
+
+
 def test_ranks_get_equal_attention_costs():
     packs = packs_of(ig.packed(TWO_SOURCES, capacity=8192, ranks=8, even=True))
     costs = np.array([np.square(TWO_SOURCES[pack]).sum() for pack in packs[: len(packs) // 8 * 8]]).reshape(-1, 8)

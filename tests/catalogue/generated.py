@@ -64,11 +64,13 @@ def single_batch_plans(draw):
         lambda: ig.stratified(labels, batch_size=min(draw(small), len(labels)), drop_last=draw(coin)),
         lambda: ig.distinct(
             {"label": labels, "other": draw(column(len(labels), st.integers(0, 30)))},
-            batch_size=min(draw(small), len(labels)),
-            drop_last=draw(coin),
+            batch_size=draw(small),
             check=False,
+        ),
+        lambda: ig.distinct(
+            [*zip(labels, draw(others), strict=True), *[()] * 9], batch_size=draw(small), drop_last=True, check=False
         ),
         lambda: ig.packed(
             {"a": labels, "b": draw(others)}, capacity={"a": 9, "b": 4}, even=draw(coin), shuffle=draw(coin)
         ),
-    ][draw(st.integers(0, 7))]()
+    ][draw(st.integers(0, 8))]()

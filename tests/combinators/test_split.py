@@ -44,9 +44,15 @@ def test_parts_differ_by_one_row_or_are_padded(cost, world_size):
 
 def test_only_a_batch_of_fewer_rows_than_ranks_is_padded():
     plan = ig.sequential(7).batch(5).split()
-    assert steps(plan, 4) == [([0, 1], [2], [3], [4]), ([5], [6], [5], [6])]
+    assert steps(plan, 4) == [([0, 1], [2], [3], [4]), ([5], [6], [6], [5])]
     assert [plan.shard(rank=rank, world_size=4).padding().sum() for rank in range(4)] == [0, 0, 1, 1]
     assert steps(plan, 4, tail="drop") == steps(plan, 4)[:1]
+
+
+def test_padding_repeats_other_rows_of_a_pack_each_epoch():
+    plan = ig.packed(LENGTHS, capacity=9000, even=True).split(pad=True)
+    uses = np.bincount(joined(joined(step) for epoch in range(30) for step in steps(plan, 8, epoch=epoch)))
+    assert uses.max() < 30 * 1.5
 
 
 @pytest.mark.parametrize("per_rank, least", [(16, 0.99), (8, 0.97)])
@@ -127,7 +133,8 @@ def test_a_state_from_before_the_split_goes_on():
 def test_a_rank_of_very_many_reads_only_its_own_part():
     plan = ig.shuffled(10**12).batch(64).split()
     part = plan.shard(seed=0, epoch=0, rank=2**31 - 1, world_size=2**31)[5]
-    assert part.tolist() == [plan.steps.shard(seed=0, epoch=0)[5][-1]]
+    assert len(part) == 1
+    assert part[0] in plan.steps.shard(seed=0, epoch=0)[5]
 
 
 @pytest.mark.parametrize("cost", [np.zeros(8), np.full(8, -0.0), np.arange(8) * 1e-300, np.arange(8).astype("m8[s]")])

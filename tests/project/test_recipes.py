@@ -229,6 +229,9 @@ def check_steps_hold_no_text_twice():
     assert [[len(texts) for texts in step] for step in steps] == [[16, 16]] * 6
     assert [len(set(joined(step))) for step in steps] == [32] * 6
 
+    with pytest.raises(ValueError, match="a multiple of 2 rows"):
+        train({"batch_size=16": "batch_size=15"})
+
     unsplit = train({"16, drop_last=True).split()": "8, drop_last=True)", "== 2 * 16": "== 2 * 8"})
     assert min(len(set(joined(step))) for step in unsplit) < 32
 

@@ -69,6 +69,7 @@ class TrainerLoader(Loader):
         try:
             for number, batch in enumerate(deliveries, 1):
                 if number == 1:
+                    deliveries.current.gathered_for_logs = True  # An evaluation's results go through `RowGatherer`.
                     mark_last_step(in_use, deliveries.current)
                 if self._device is not None:
                     batch = send_to_device(batch, self._device, non_blocking=self._non_blocking)

@@ -35,6 +35,8 @@ def check_plan_fits(trainer: Any, feed: LoaderFeed, plan: Plan, is_training: boo
             f"this Trainer gathers a value for each row, so all ranks need equally many, but the batches of {plan!r} "
             f"differ in size. {_for_equal_batches(plan, is_training)}"
         )
+    if comes_from(trainer, "sentence_transformers") and isinstance(plan, Split):
+        _check_gathering_loss(trainer.loss, plan, feed)
     if comes_from(trainer, "sentence_transformers") and isinstance(feed.dataset, ConcatDataset):
         _check_one_dataset_a_batch(plan, feed.dataset.cumulative_sizes, feed.seed)
 
@@ -74,15 +76,33 @@ def _check_collator(collator: Any, plan: Plan) -> None:
 
 
 def _has_equal_batches(plan: Plan, feed: LoaderFeed) -> bool:
-    if not isinstance(plan, Split):
-        return isinstance(plan, Batched) or has_full_batches(plan, plan.description.batch_size)
+    if isinstance(plan, Split):
+        return _has_equal_parts(plan, feed) is True
+    return isinstance(plan, Batched) or has_full_batches(plan, plan.description.batch_size)
+
+
+def _has_equal_parts(plan: Split, feed: LoaderFeed) -> bool | None:
+    """It is None if that is not known. No part is smaller than a later rank's, so equal totals settle it."""
+    if plan.division.pad:
+        return True
     world_size = feed.place()[1]
-    # No part is smaller than a later rank's, so equal totals mean equal parts in every step.
-    first, last = (
-        plan.count_indices(plan.layout(rank=rank, world_size=world_size, tail=feed.tail))
-        for rank in (0, world_size - 1)
+    layouts = (plan.layout(rank=rank, world_size=world_size, tail=feed.tail) for rank in (0, world_size - 1))
+    first, last = map(plan.count_indices, layouts)
+    return None if first is None else first == last
+
+
+def _check_gathering_loss(losses: Any, plan: Split, feed: LoaderFeed) -> None:
+    modules = (
+        module for loss in (losses.values() if isinstance(losses, dict) else [losses]) for module in loss.modules()
     )
-    return plan.division.pad or (first is not None and first == last)
+    if (
+        any(getattr(module, "gather_across_devices", False) for module in modules)
+        and _has_equal_parts(plan, feed) is False
+    ):
+        raise ValueError(
+            f"a loss with gather_across_devices=True needs equally many rows on all ranks, but the parts of {plan!r} "
+            f"differ in size. Give it only full batches, of a multiple of {feed.place()[1]} rows"
+        )
 
 
 def _for_equal_batches(plan: Plan, is_training: bool) -> str:

@@ -117,7 +117,8 @@ class Demand:
 
     def _run_trials(self, epochs: range, most_trials: int) -> Trials:
         length = len(self._source)
-        count = min(max(_SHORT_EPOCH // (2 * length), _LEAST_TRIALS), most_trials)
+        plenty = 0 if self._window.is_given else _SHORT_EPOCH // (2 * length)  # Small windows make trials slow.
+        count = min(max(plenty, _LEAST_TRIALS), most_trials)
         if not (self._source.needs_seed or self._source.needs_epoch) and length <= 4 * _LONG_EPOCH:
             return self._runner.whole(epochs, 1)
         if length > max(_SHORT_EPOCH, 2 * self._window.draws):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NoReturn
 
 import numpy as np
 
@@ -11,6 +10,15 @@ from idxgen.core.plan import seed_word
 from idxgen.core.receiving import receive
 from idxgen.core.stream import batch_sizes
 from idxgen.running import Pass
+
+_INTERLEAVED = (
+    "the last step of this interleaved plan has padding between the ranks' rows, which gather_for_metrics cannot take "
+    "off. Evaluate with plain batches, as in sequential(n).batch(size), or pass tail='drop'"
+)
+_SPLIT = (
+    "this split plan has padding before the end of its last step, which gather_for_metrics cannot take off. Keep each "
+    "rank's results, gather them after the loop, and pass them to idxgen.in_dataset_order(loader, results)"
+)
 
 
 class PaddingBetweenRowsError(BaseException):
@@ -53,16 +61,14 @@ def rows_to_keep(current: Pass) -> object:
     first = layout.start + layout.full_steps * layout.step
     left = layout.total - first
     if layout.interleaved and left > layout.world_size and -left % layout.world_size > 1:
-        return _LateCount(_refuse_interleaved)
+        return _LateCount(partial(_no_count, current, _INTERLEAVED))
     return len(current.shard(current.plan.layout(start=first, tail="exact")).indices())
 
 
-def _refuse_interleaved() -> NoReturn:
-    raise PaddingBetweenRowsError(
-        "the last step of this interleaved plan has padding between the ranks' rows, which gather_for_metrics "
-        "cannot take off. Evaluate with plain batches, as in sequential(n).batch(size), or pass tail='drop'. "
-        "If the padding does not matter, call accelerator.gather"
-    )
+def _no_count(current: Pass, refusal: str) -> int:
+    if current.gathered_for_logs:
+        return 0
+    raise PaddingBetweenRowsError(f"{refusal}. If the padding does not matter, call accelerator.gather")
 
 
 def _count_in_split(current: Pass) -> int:
@@ -78,9 +84,5 @@ def _count_in_split(current: Pass) -> int:
     last_sizes = batch_sizes(received.batches)[-world_size:]
     kept = int(last_sizes.sum()) - all_padding
     if kept <= 0 or (padding[-world_size:] != np.clip(last_sizes.cumsum() - kept, 0, last_sizes)).any():
-        raise PaddingBetweenRowsError(
-            f"{current.plan!r} has padding before the end of its last step, which gather_for_metrics cannot take off. "
-            "Keep each rank's results, gather them after the loop, and pass them to idxgen.in_dataset_order(loader, "
-            "results). If the padding does not matter, call accelerator.gather"
-        )
+        return _no_count(current, _SPLIT)
     return kept

@@ -52,6 +52,7 @@ class Transformers(Host):
             raise ValueError("with in_order=False the results could not be matched to their rows; leave it out")
 
         def gather_rows(current: Pass) -> None:
+            current.gathered_for_logs = True
             RowGatherer(self, trainer).install(current.shard(), current.plan.index_bound)
 
         tail = evaluation_tail(feed.plan, feed.place()[1])
@@ -99,10 +100,11 @@ def _training_terms(trainer: Any, feed: Feed, epoch: int, steps_in_epoch: int, t
         epoch=epoch if feed.cursor.pending_epoch is None else None,  # skip_first_batches can swallow its call.
         resumes=state.global_step > 0,
         may_be_peek=False,
-        on_start=(*terms.on_start, partial(_leave_note, state, note)),
+        on_start=(*terms.on_start, partial(_begin_training, state, note)),
     )
 
 
-def _leave_note(state: Any, note: dict[str, Any], current: Pass) -> None:
+def _begin_training(state: Any, note: dict[str, Any], current: Pass) -> None:
     state.stateful_callbacks[NOTE] = note
     setattr(state, NOTE, note)
+    current.gathered_for_logs = True

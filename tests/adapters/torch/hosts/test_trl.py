@@ -206,6 +206,14 @@ def check_dpo_refuses_unequal_batches_on_several_ranks():
         assert train("DPO", advised, save_strategy="no").trained == [batch * 2 for batch in planned(advised, 0)]
 
 
+def check_padding_in_a_split_plan_does_not_stop_trls_own_metrics():
+    plan = ig.batches([[0], [1, 2]], shuffle=False).split()
+    trainer = train("SFT", plan, save_strategy="no")
+    assert trainer.trained == planned(plan, 0)
+    trainer.eval_plan = plan
+    assert trainer.evaluate()["eval_loss"] > 0
+
+
 def check_the_advice_for_kto_works():
     with pytest.raises(ValueError, match="apo_zero_unpaired"):
         train("KTO", PROMPTS)
