@@ -1,6 +1,7 @@
 """The class index of a label column."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from ..fingerprint import Identified, Identity
@@ -14,18 +15,25 @@ _TOO_MANY_FOR_CHANCE = 1000  # Fewer composite labels may well all differ.
 
 
 class Groups(Identified):
-    """Rows sorted into classes. Pass it wherever `labels` is taken, and the sorting is done once.
+    """Sort rows into classes. Pass the result wherever `labels` is taken, and the sorting is done once.
 
-    Tuples, and frames of several columns, are composite labels. `ignore` is a label or several, whose rows are in no
-    class and never drawn; None among them stands for missing labels. By default, a label of -1 or -100 that looks
-    like "unlabelled" is refused. With `ignore=()` it is a class like any other.
+    Args:
+        labels: a label for each row. Tuples, and frames of several columns, are composite labels.
+        ignore: a label or several, whose rows are in no class and never drawn. None among them stands for missing
+            labels.
+        name: what error messages call the column.
+
+    Raises:
+        ValueError: if no row has a class. By default, for a label of -1 or -100 that looks like "unlabelled"; with
+            `ignore=()` it is a class like any other.
+        TypeError: if `ignore` holds another kind of label than the column.
 
     >>> groups = Groups(["cat", "ant", "cat", "?"], ignore="?")
     >>> groups.classes.tolist(), groups.sizes.tolist(), groups.class_numbers().tolist()
     (['ant', 'cat'], [1, 2], [1, 0, 1, -1])
     """
 
-    def __init__(self, labels: Any, ignore: Any = None, *, name: str = "labels") -> None:
+    def __init__(self, labels: Iterable[Any], ignore: Any = None, *, name: str = "labels") -> None:
         ignored, ignores_missing = read_ignore(ignore)
         classes = sort_labels(labels, name, allow_missing=ignores_missing)
         if classes.size == 0:
@@ -79,7 +87,11 @@ class Groups(Identified):
         return len(self._sorted.members)
 
     def class_numbers(self) -> Ints:
-        """For each row, the place of its label in `classes`, or -1 if it is ignored."""
+        """Return for each row the place of its label in `classes`, or -1 if it is ignored.
+
+        >>> Groups(["cat", "ant", "?"], ignore="?").class_numbers().tolist()
+        [1, 0, -1]
+        """
         return self._sorted.numbers()
 
     def identity(self) -> Identity:

@@ -1,13 +1,13 @@
 """The `items` and `num_samples` arguments that several plans take."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from ..kernels.words import Ints
 from .arguments import MAX_LENGTH, integer
 from .columns import is_column, read_integers
 
 
-def is_index_range(items: Any) -> bool:
+def is_index_range(items: Any) -> TypeGuard[range]:
     """Whether it is a range of several valid indices, which need not be read one by one."""
     return isinstance(items, range) and bool(items[1:]) and all(0 <= end < MAX_LENGTH for end in (items[0], items[-1]))
 
