@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
 
 from ..fingerprint import Identified, Identity, digest_of
+from ..inputs.aliases import Integers, NumberColumn, RowNumbers
 from ..inputs.arguments import MAX_EPOCH, MAX_SEED, integer, rank_in_world
 from ..kernels.words import Ints
 from .calls import Call, recorded
@@ -27,10 +28,15 @@ AnyPlan = TypeVar("AnyPlan", bound="Plan")
 
 
 class Plan(Identified):
-    """An immutable recipe for epochs: a pure function from (seed, epoch, position) to indices.
+    """Describes every epoch of a run, as an immutable, pure function from (seed, epoch, position) to indices.
 
     A strategy subclasses `FlatPlan` or `BatchPlan`, passes its description here, and writes `identity`, `open` and
     `_past`.
+
+    >>> import idxgen
+    >>> plan = idxgen.shuffled(10)
+    >>> len(plan), plan.dataset_size, plan.needs_seed
+    (10, 10, True)
     """
 
     _built_by: Call | None = None
@@ -220,10 +226,18 @@ class Plan(Identified):
         tail: Tail | None = None,
         start: int = 0,
     ) -> Shard[Any]:
-        """One rank's share of an epoch, from global position `start` on, computed as it is read.
+        """Return one rank's share of an epoch, as a sequence that is computed when it is read.
 
-        A step is `world_size` consecutive units, indices or batches, and rank r takes the r-th. An incomplete
-        last step is filled from the epoch's start ("pad"), dealt out as it is ("exact") or left out ("drop").
+        A step is `world_size` consecutive units, indices or batches, and rank r takes the r-th.
+
+        Args:
+            tail: whether an incomplete last step is filled from the epoch's start ("pad"), dealt out as it is ("exact")
+                or left out ("drop"). The default is "exact" for plans that evaluate, and otherwise "pad".
+            start: the global position to go on from, counted over all ranks.
+
+        Raises:
+            TypeError: if the plan needs a `seed` or an `epoch` that is not given.
+            ValueError: if `rank` is not below `world_size`, or `start` is past the epoch's end.
 
         >>> import idxgen
         >>> list(idxgen.sequential(5).shard(rank=1, world_size=2, tail="pad"))
@@ -246,12 +260,26 @@ class Plan(Identified):
         world_size: int = 1,
         tail: Tail | None = None,
     ) -> Ints:
-        """One rank's share of an epoch as an int64 array: short for `shard(...).indices()`."""
+        """Return one rank's share of an epoch as an int64 array.
+
+        It is short for `shard(...).indices()`, and has the arguments and refusals of `shard`, except for `start`.
+
+        >>> import idxgen
+        >>> idxgen.sequential(5).indices(rank=0, world_size=2).tolist()
+        [0, 2, 4]
+        """
         return self.shard(seed=seed, epoch=epoch, rank=rank, world_size=world_size, tail=tail).indices()
 
     @recorded(columns=["indices"])
-    def over(self: AnyPlan, indices: Any, *, dataset_size: int | None = None) -> AnyPlan:
-        """The same plan on a subset: where it gave i, it gives indices[i].
+    def over(self: AnyPlan, indices: RowNumbers, *, dataset_size: int | None = None) -> AnyPlan:
+        """Return the same plan on a subset: where it gave i, it gives indices[i].
+
+        Args:
+            indices: for each of the plan's rows, its row in the whole dataset.
+            dataset_size: the rows of the whole dataset, which a `mix` needs to lay datasets end to end.
+
+        Raises:
+            ValueError: unless there is one index for each of the plan's rows, and all are below `dataset_size`.
 
         >>> import idxgen
         >>> idxgen.sequential(3).over([7, 2, 9]).indices().tolist()
@@ -276,7 +304,12 @@ def _for_flat_plans(advice: str) -> Any:
 
 
 class FlatPlan(Plan):
-    """A plan whose epoch is a sequence of indices."""
+    """Gives each epoch as a sequence of indices. Calls such as `shuffled` and `weighted` make one.
+
+    >>> import idxgen
+    >>> list(idxgen.sequential(3).shard())
+    [0, 1, 2]
+    """
 
     split = _missing_method("has no batches to split. Call .batch(size).split(), where size is that of a whole step")
 
@@ -294,10 +327,14 @@ class FlatPlan(Plan):
 
     @recorded()
     def batch(self, size: int, *, parts: int | None = None, interleaved: bool = False) -> "BatchPlan":
-        """Consecutive runs of `size` indices; the last may be short.
+        """Cut each epoch into batches of `size` consecutive indices. The last may be short.
 
-        With `parts`, the epoch is cut into so many contiguous parts, and batch j comes from part j mod `parts`.
-        With `interleaved`, rank r of W takes positions r, r + W, ... of each step, as `DistributedSampler` deals.
+        Args:
+            parts: the epoch is cut into so many contiguous parts, and batch j comes from part j mod `parts`.
+            interleaved: whether rank r of W takes positions r, r + W, ... of each step, as `DistributedSampler` deals.
+
+        Raises:
+            ValueError: for `parts` with `interleaved`.
 
         >>> import idxgen
         >>> [batch.tolist() for batch in idxgen.sequential(9).batch(2, parts=2).shard()]
@@ -311,7 +348,7 @@ class FlatPlan(Plan):
 
     @recorded()
     def repeat(self, k: int) -> "FlatPlan":
-        """Each index `k` times in a row, so the epoch is `k` times as long.
+        """Give each index `k` times in a row, so the epoch is `k` times as long.
 
         >>> import idxgen
         >>> idxgen.sequential(3).repeat(2).indices().tolist()
@@ -323,17 +360,26 @@ class FlatPlan(Plan):
 
     @recorded()
     def repeat_augment(self, k: int, *, check: bool = True) -> "FlatPlan":
-        """Repeated augmentation: the same length, and position p holds what stood at p // k.
+        """Give each index `k` times in a row and keep the epoch's length, for repeated augmentation.
 
-        That reads only the start of each epoch. A plan that would then never reach some of its rows is refused,
-        unless `check` is False.
+        Position p holds what stood at p // k, so only the start of each epoch is read.
+
+        Args:
+            check: whether to refuse a plan that would then never reach some of its rows.
+
+        Raises:
+            ValueError: with `check`, for such a plan, as an unshuffled one is.
+
+        >>> import idxgen
+        >>> idxgen.sequential(6).repeat_augment(2, check=False).indices().tolist()
+        [0, 0, 1, 1, 2, 2]
         """
         from ..combinators.repeat import repeat_augment
 
         return repeat_augment(self, k, check)
 
     @recorded(columns=["rows"])
-    def without(self, rows: Any) -> "FlatPlan":
+    def without(self, rows: Integers) -> "FlatPlan":
         """Return the same plan, in which each of these rows gives way to the row of a random other position.
 
         All other positions and the length stay. So a state loads with or without it, also where it is a source of a
@@ -353,9 +399,13 @@ class FlatPlan(Plan):
 
 
 class BatchPlan(Plan):
-    """A plan whose epoch is a sequence of batches. They stay whole when it is sharded.
+    """Gives each epoch as a sequence of batches, which stay whole when it is sharded.
 
-    One whose batches can hold fewer than its description's `batch_size` also writes `count_indices`.
+    A subclass whose batches can hold fewer than its description's `batch_size` also writes `count_indices`.
+
+    >>> import idxgen
+    >>> [batch.tolist() for batch in idxgen.sequential(3).batch(2).shard()]
+    [[0, 1], [2]]
     """
 
     batch = _for_flat_plans(
@@ -387,7 +437,7 @@ class BatchPlan(Plan):
         return layout.units * self._description.batch_size
 
     @recorded(columns=["cost"])
-    def split(self, *, cost: Any = None, pad: bool = False) -> "BatchPlan":
+    def split(self, *, cost: NumberColumn | None = None, pad: bool = False) -> "BatchPlan":
         """Make each batch one step, and divide it among however many ranks there are.
 
         Whatever holds for a batch then holds for a step. The plan keeps its length, its fingerprint and its saved

@@ -61,7 +61,15 @@ def join_chunks(chunks: Iterable[Batches], out: Ints) -> Ints:
 
 
 class Shard(Sequence[Any], Generic[Reader]):
-    """A lazy sequence: of ints for a flat plan, of int64 arrays for a batch plan. Made by `Plan.shard`."""
+    """Holds one rank's share of an epoch, and computes it when it is read. `Plan.shard` makes it.
+
+    It is a lazy sequence: of ints for a flat plan, and of int64 arrays for a batch plan.
+
+    >>> import idxgen
+    >>> shard = idxgen.sequential(6).shard(rank=1, world_size=2)
+    >>> len(shard), shard[0], shard[1:].tolist()
+    (3, 1, [3, 5])
+    """
 
     def __init__(self, layout: Layout, open_reader: Callable[[], Reader], chunk: int) -> None:
         """`chunk` is how many positions are read at a time."""
@@ -104,7 +112,15 @@ class Shard(Sequence[Any], Generic[Reader]):
 
     @abstractmethod
     def indices(self) -> Ints:
-        """The whole shard as one int64 array."""
+        """Return all of the shard as one int64 array, with any batches end to end.
+
+        Raises:
+            MemoryError: if that is too large. Iterate over the shard or slice it instead.
+
+        >>> import idxgen
+        >>> idxgen.sequential(8).batch(2).shard(rank=1, world_size=2).indices().tolist()
+        [2, 3, 6, 7]
+        """
 
     def _count_indices(self) -> int:
         return self.layout.size
@@ -114,7 +130,12 @@ class Shard(Sequence[Any], Generic[Reader]):
         return self.layout.padding
 
     def padding(self) -> Bools:
-        """Which entries of `indices()` are only padding."""
+        """Return a boolean array that marks the entries of `indices()` that are only padding.
+
+        >>> import idxgen
+        >>> idxgen.sequential(5).shard(rank=1, world_size=2, tail="pad").padding().tolist()
+        [False, False, True]
+        """
         mask = np.zeros(self._count_indices(), bool)
         mask[len(mask) - self.count_padding() :] = True
         return mask
