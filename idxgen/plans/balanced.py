@@ -1,11 +1,10 @@
 """Rounds that visit each class once."""
 
-from typing import Any
-
 from ..core.calls import recorded
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import LabelColumn
 from ..inputs.arguments import epoch_length, flag
 from ..inputs.groups import Groups, as_groups
 from ..kernels.classes import split_laps, split_rounds
@@ -56,11 +55,18 @@ class _Balanced(ClassPlan):
 
 
 @recorded(columns=["labels"])
-def balanced(labels: Any, *, per_class: PerClass = "mean", shuffle: bool = True) -> FlatPlan:
-    """Rounds that visit each class once, `per_class` of them.
+def balanced(labels: LabelColumn, *, per_class: PerClass = "mean", shuffle: bool = True) -> FlatPlan:
+    """Give every class equally often, in rounds that visit each class once.
 
-    "mean" rounds down and "median" is the upper middle size. The use counts of a class's items differ by
-    at most 1 over any run of epochs. Without shuffling, every epoch is the same.
+    The use counts of a class's items differ by at most 1 over any run of epochs. Without shuffling, every epoch is the
+    same.
+
+    Args:
+        per_class: the number of rounds: a count, or the "min", "median", "mean" or "max" of the class sizes. "mean"
+            rounds down and "median" is the upper middle size.
+
+    Raises:
+        ValueError: if a label of -1 or -100 looks like "unlabelled". Pass a `Groups` to say what it means.
 
     >>> balanced([0, 1, 1, 2, 2, 2], per_class=3, shuffle=False).indices().tolist()
     [0, 1, 3, 0, 2, 4, 0, 1, 5]

@@ -1,6 +1,6 @@
 """Batches that the user has made in advance."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader
 from ..core.stream import take_batches
 from ..fingerprint import Identity
+from ..inputs.aliases import RowNumbers
 from ..inputs.arguments import flag, integer
 from ..inputs.rows import listed
 from ..kernels.keys import derive_key, purpose
@@ -64,10 +65,16 @@ class _ReadyBatches(BatchPlan):
 
 
 @recorded(columns=["lists"])
-def batches(lists: Any, *, shuffle: bool = True, dataset_size: int | None = None) -> BatchPlan:
-    """Ready-made batches, kept whole, in a fresh order each epoch.
+def batches(lists: Iterable[RowNumbers], *, shuffle: bool = True, dataset_size: int | None = None) -> BatchPlan:
+    """Give ready-made batches, kept whole, in a fresh order each epoch.
 
-    `lists` holds the indices of each batch: lists or arrays of any sizes, or the rows of a matrix.
+    Args:
+        lists: the indices of each batch: lists or arrays of any sizes, or the rows of a matrix.
+        shuffle: False keeps the batches in the given order.
+        dataset_size: the rows of the dataset, which a `mix` needs to lay datasets end to end.
+
+    Raises:
+        ValueError: for an index that is negative, or not below `dataset_size`.
 
     >>> [batch.tolist() for batch in batches([[4, 2], [0], [1, 3]], shuffle=False).shard(rank=0, world_size=2)]
     [[4, 2], [1, 3]]

@@ -1,7 +1,6 @@
 """A shuffle for storage that is read in chunks."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ..core.past import starts_afresh
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import Integers
 from ..inputs.arguments import integer
 from ..inputs.columns import is_column, read_integers
 from ..kernels.blocks import shuffle_blocks
@@ -80,11 +80,18 @@ class _UnequalBlocks(FlatPlan):
 
 
 @recorded(columns=["items", "block_size"])
-def block_shuffled(items: Any, *, block_size: Any, window: int) -> FlatPlan:
-    """Every item once: blocks in shuffled order, with the items of each `window` consecutive blocks mixed.
+def block_shuffled(items: Integers, *, block_size: Integers, window: int) -> FlatPlan:
+    """Give every item once, in shuffled blocks of which only a few are read at a time.
 
-    `block_size` is a count, or a column with the size of each block in turn, such as files or row groups.
     All ranks read the same window at the same time.
+
+    Args:
+        items: a size, or an array or range of indices.
+        block_size: a count, or a column with the size of each block in turn, such as files or row groups.
+        window: how many consecutive blocks have their items mixed.
+
+    Raises:
+        ValueError: if a column of block sizes does not sum to the number of items.
 
     >>> indices = block_shuffled(1000, block_size=100, window=2).indices(seed=0, epoch=0)
     >>> len(set(indices[:200] // 100))

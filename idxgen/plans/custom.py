@@ -118,11 +118,20 @@ def custom(
     batched: bool = False,
     depends_on: Any = (),
 ) -> Any:
-    """A plan whose epoch is `make(seed, epoch)`: `length` indices, or with `batched`, `length` batches.
+    """Make a plan whose epoch is what your own function returns.
 
-    `make` runs once an epoch on every rank, and must depend on its arguments alone. The seed can be any number
-    below 2^64, so seed a generator as below. `name` and the numbers, strings and arrays in `depends_on` make the
-    fingerprint, by which a saved state knows the plan: list there all that `make` reads.
+    Args:
+        make: a function of (seed, epoch). It runs once an epoch on every rank, and must depend on its arguments alone.
+            The seed can be any number below 2^64, so seed a generator as below.
+        length: how many indices or batches every epoch has.
+        dataset_size: the rows of the dataset. Every index is below it.
+        name: with `depends_on`, it makes the fingerprint, by which a saved state knows the plan.
+        batched: whether `make` returns batches, and not single indices.
+        depends_on: all the numbers, strings and arrays that `make` reads.
+
+    Raises:
+        TypeError: if `depends_on` holds other objects. On reading, if the result of `make` does not match `batched`.
+        ValueError: on reading, if an epoch has another length.
 
     >>> import numpy as np
     >>> def rotated(seed, epoch):

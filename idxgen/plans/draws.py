@@ -11,6 +11,7 @@ from ..core.past import draws_independently, starts_afresh
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import Integers, NumberColumn
 from ..inputs.arguments import flag
 from ..inputs.columns import read_weights
 from ..inputs.items import sample_count
@@ -94,8 +95,15 @@ class _Successive(FlatPlan):
 
 
 @recorded(columns=["items"])
-def uniform(items: Any, *, num_samples: int | None = None) -> FlatPlan:
-    """Independent uniform draws, by default as many as there are items.
+def uniform(items: Integers, *, num_samples: int | None = None) -> FlatPlan:
+    """Draw items independently, each with the same probability.
+
+    Args:
+        items: a size, or an array or range of indices.
+        num_samples: the draws of an epoch. By default, as many as there are items.
+
+    Raises:
+        ValueError: if there are samples to draw and no items.
 
     >>> len(uniform(10, num_samples=25))
     25
@@ -104,11 +112,19 @@ def uniform(items: Any, *, num_samples: int | None = None) -> FlatPlan:
 
 
 @recorded(columns=["weights"])
-def weighted(weights: Any, *, num_samples: int | None = None, replacement: bool = True) -> FlatPlan:
-    """Draws in proportion to the weights. A weight of zero is never drawn.
+def weighted(weights: NumberColumn, *, num_samples: int | None = None, replacement: bool = True) -> FlatPlan:
+    """Draw rows in proportion to their weights. A weight of zero is never drawn.
 
-    Without replacement each draw is among the items not yet drawn, by default until all of positive weight
-    are. That order takes a sort of all weights per epoch, on every rank.
+    Args:
+        weights: a number for each row. They need not add up to 1.
+        num_samples: the draws of an epoch. By default, one for each row, or without replacement, one for each positive
+            weight.
+        replacement: False makes each draw among the rows not yet drawn. That order takes a sort of all weights per
+            epoch, on every rank.
+
+    Raises:
+        ValueError: if a weight is negative or not finite, or all are zero. Without replacement, if `num_samples`
+            exceeds the number of positive weights.
 
     >>> weighted([0, 2.5, 0], num_samples=3).indices(seed=0, epoch=0).tolist()
     [1, 1, 1]

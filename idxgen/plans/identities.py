@@ -1,6 +1,6 @@
 """Batches of p identities with k items each, for metric learning and re-identification."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..core.past import starts_afresh
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader, equal_batches
 from ..fingerprint import Identity
+from ..inputs.aliases import LabelColumn
 from ..inputs.arguments import MAX_BATCH, epoch_length, integer
 from ..inputs.columns import check_same_length
 from ..inputs.groups import Groups, as_groups
@@ -81,23 +82,32 @@ def _without_short(groups: Groups, p: int, k: int) -> Groups:
 
 @recorded(columns=["labels", "cameras"])
 def identities(
-    labels: Any,
+    labels: LabelColumn,
     *,
     p: int,
     k: int,
-    cameras: Any = None,
+    cameras: LabelColumn | None = None,
     passes: int = 1,
     cover: Literal["identities", "items"] = "identities",
     short: Literal["repeat", "skip"] = "repeat",
 ) -> BatchPlan:
-    """Batches of `p` distinct identities with `k` adjacent items each.
+    """Give batches of `p` distinct identities, with a block of `k` adjacent items for each.
 
-    A pass visits every identity, in full batches: the last is topped up from the pass's start. A block uses
-    its identity's items as evenly as `k` allows. With `cameras` it is a uniform anchor, then items from other
-    cameras than the anchor's (or any others, if there are none), distinct if there are enough.
+    A pass visits every identity, in full batches: the last is topped up from the pass's start. A block uses its
+    identity's items as evenly as `k` allows.
 
-    With `cover="items"` a pass uses every row: an identity of n rows gets ceil(n / k) blocks, in different batches.
-    With `short="skip"`, identities of fewer than `k` rows are left out, and no block holds a row twice.
+    Args:
+        labels: the identity of each row.
+        cameras: the camera of each row. A block is then a uniform anchor, and items from other cameras than the
+            anchor's (or any others, if there are none), distinct if there are enough.
+        passes: how many passes make an epoch.
+        cover: with "items", a pass uses every row: an identity of n rows gets ceil(n / k) blocks, in different batches.
+        short: whether an identity of fewer than `k` rows repeats them, or is left out. With "skip", no block holds a
+            row twice.
+
+    Raises:
+        ValueError: if there are fewer than `p` identities. With `cover="items"`, for `cameras`, or if a pass would hold
+            more than twice the rows.
 
     >>> plan = identities([0, 0, 1, 1, 2, 2], p=2, k=2)
     >>> [len(batch) for batch in plan.shard(seed=0, epoch=0)]

@@ -1,7 +1,6 @@
 """Plans that run through all their items: in order, shuffled, or lap after lap."""
 
 from functools import partial
-from typing import Any
 
 from ..core.calls import recorded
 from ..core.description import CHUNK, Description
@@ -10,6 +9,7 @@ from ..core.past import Past, Twin, length_mark, twin_in_first_epoch
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import Integers
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.items import sample_count
 from ..kernels.laps import ordered_laps, shuffle_many_laps, shuffle_one_lap
@@ -72,8 +72,11 @@ def _shuffle_laps(size: int, seed: int, lap: int, offset: int, values: Ints) -> 
 
 
 @recorded(columns=["items"])
-def sequential(items: Any) -> FlatPlan:
-    """Every item once, in order. `items` is a size or an array of indices. Its default tail is "exact".
+def sequential(items: Integers) -> FlatPlan:
+    """Give every item once, in order. The default tail is "exact", as evaluation needs.
+
+    Args:
+        items: a size, or an array or range of indices.
 
     >>> sequential(4).indices().tolist()
     [0, 1, 2, 3]
@@ -82,8 +85,11 @@ def sequential(items: Any) -> FlatPlan:
 
 
 @recorded(columns=["items"])
-def shuffled(items: Any) -> FlatPlan:
-    """Every item once, in a fresh uniform order each epoch. For a size, memory is constant.
+def shuffled(items: Integers) -> FlatPlan:
+    """Give every item once, in a fresh uniform order each epoch.
+
+    Args:
+        items: a size, or an array or range of indices. For a size or a range, memory is constant.
 
     >>> sorted(shuffled([5, 8, 13]).indices(seed=0, epoch=0).tolist())
     [5, 8, 13]
@@ -92,8 +98,16 @@ def shuffled(items: Any) -> FlatPlan:
 
 
 @recorded(columns=["items"])
-def cycle(items: Any, *, num_samples: int, shuffle: bool = True) -> FlatPlan:
-    """Laps over the items, each a fresh permutation. An epoch goes on where the last one stopped.
+def cycle(items: Integers, *, num_samples: int, shuffle: bool = True) -> FlatPlan:
+    """Go through the items in endless laps, so that each epoch goes on where the last one stopped.
+
+    Args:
+        items: a size, or an array or range of indices.
+        num_samples: the length of an epoch, which may be more or less than a lap.
+        shuffle: whether each lap is a fresh permutation, or the items in order.
+
+    Raises:
+        ValueError: if there are samples to draw and no items.
 
     >>> cycle(3, num_samples=4, shuffle=False).indices(epoch=1).tolist()
     [1, 2, 0, 1]

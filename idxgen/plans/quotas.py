@@ -9,6 +9,7 @@ from ..core.calls import recorded
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import LabelColumn
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.groups import Groups, as_groups
 from ..kernels.keys import derive_key, purpose
@@ -69,17 +70,23 @@ def _cap_for(target_size: Any, groups: Groups) -> int:
 
 @recorded(columns=["labels"])
 def capped(
-    labels: Any,
+    labels: LabelColumn,
     *,
     target_size: int | None = None,
     per_class: PerClass | None = None,
     shuffle: bool = True,
     rotate: bool = False,
 ) -> FlatPlan:
-    """At most a cap of distinct items from each class.
+    """Give distinct items from each class, up to a cap that all classes share.
 
-    Give the cap as `per_class`, or give `target_size` for the least cap that reaches it (0 or less takes
-    everything). The selection depends on the seed alone, or moves on each epoch with `rotate`.
+    Args:
+        target_size: sets the least cap that reaches so many rows. 0 or less takes everything.
+        per_class: the cap itself: a count, or the "min", "median", "mean" or "max" of the class sizes.
+        rotate: whether the selection moves on each epoch. Otherwise it depends on the seed alone.
+
+    Raises:
+        TypeError: unless exactly one of `target_size` and `per_class` is given.
+        ValueError: if `target_size` exceeds the labelled rows.
 
     >>> capped([0, 1, 1, 1, 1, 1], target_size=4, shuffle=False).indices().tolist()
     [0, 1, 2, 3]

@@ -12,6 +12,7 @@ from ..core.past import starts_afresh
 from ..core.plan import FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import ColumnLike
 from ..inputs.arguments import number
 from ..inputs.groups import Groups
 from ..inputs.label_sets import LabelSets, read_label_lists
@@ -68,13 +69,23 @@ def _rarest_counts(label_sets: LabelSets) -> Ints:
 
 
 @recorded(columns=["label_lists", "multi_hot"])
-def repeat_factor(label_lists: Any = None, *, multi_hot: Any = None, threshold: float, ignore: Any = None) -> FlatPlan:
-    """Oversample the items that carry rare labels (Gupta, Dollar and Girshick, 2019).
+def repeat_factor(
+    label_lists: ColumnLike | None = None, *, multi_hot: Any = None, threshold: float, ignore: Any = None
+) -> FlatPlan:
+    """Give every item, and those that carry rare labels more often (Gupta, Dollar and Girshick, 2019).
 
-    Give a list of labels per item, or a 0/1 matrix as `multi_hot`. If a fraction f of the items carries an
-    item's rarest label, its factor is max(1, sqrt(threshold / f)); without labels it is 1. Each epoch holds
-    the item the floor or the ceiling of that many times, shuffled. The length is the factors' sum, rounded up.
-    `ignore` names labels in `label_lists` that do not count, such as padding, as it does for `Groups`.
+    If a fraction f of the items carries an item's rarest label, its factor is max(1, sqrt(threshold / f)); without
+    labels it is 1. Each epoch holds the item the floor or the ceiling of that many times, shuffled. The length is the
+    factors' sum, rounded up.
+
+    Args:
+        label_lists: a list of labels for each item.
+        multi_hot: in its place, a 0/1 matrix with a row for each item: dense, SciPy sparse, or a column of lists.
+        threshold: the fraction of the items, from 0 to 1, below which a label is rare.
+        ignore: labels in `label_lists` that do not count, such as padding, as for `Groups`.
+
+    Raises:
+        TypeError: unless exactly one of `label_lists` and `multi_hot` is given, and for `ignore` with `multi_hot`.
 
     >>> len(repeat_factor([["rare"]] * 4 + [["common"]] * 96, threshold=0.09))
     102

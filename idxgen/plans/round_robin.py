@@ -1,5 +1,6 @@
 """Batches in which every class has its own slots."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..core.past import starts_afresh
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import LabelColumn
 from ..inputs.arguments import flag, integer
 from ..inputs.groups import Groups, as_groups
 from ..inputs.labels import label_values, read_labels
@@ -59,18 +61,26 @@ def _class_numbers(classes: Any, groups: Groups) -> Ints:
 
 @recorded(columns=["labels"])
 def round_robin(
-    labels: Any,
+    labels: LabelColumn,
     *,
     batch_size: int,
-    classes: Any = None,
+    classes: Iterable[Any] | None = None,
     devices: int = 1,
     shuffle: bool = True,
     drop_last: bool = False,
 ) -> BatchPlan:
-    """Slot j of a batch holds class j mod L, until the smallest class runs out. No index repeats.
+    """Give batches in which the classes take turns, until the smallest class runs out.
 
-    `classes` picks and orders the classes by value; by default all, ascending. Every batch splits evenly
-    over `devices`, so a short last one is rounded down to that, or left out with `drop_last`.
+    With L classes, slot j of a batch holds class j mod L. No index repeats.
+
+    Args:
+        classes: picks and orders the classes by value. By default all, ascending.
+        devices: every batch splits evenly over so many, so a short last one is rounded down to that.
+        drop_last: whether to leave out a short last batch.
+
+    Raises:
+        ValueError: if `batch_size` is no multiple of L * `devices`, or `classes` is empty, repeats a class or names one
+            without rows.
 
     >>> plan = round_robin([0, 0, 0, 0, 1, 1, 1], batch_size=4, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]

@@ -13,6 +13,7 @@ from ..core.past import draws_independently
 from ..core.plan import BatchPlan, copy_with
 from ..core.shard import Batches, BatchReader
 from ..fingerprint import Identity
+from ..inputs.aliases import ColumnLike, Integers, LabelColumn, Number, NumberColumn, NumberOrSpan
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
 from ..inputs.columns import check_same_length, is_column, read_integers
 from ..inputs.frames import Frames, is_on
@@ -144,31 +145,40 @@ def _options(frames_per_sequence: Any) -> Ints:
 
 @recorded(columns=["sequences", "categories", "frame_numbers", "timestamps"])
 def scenes(
-    sequences: Any,
+    sequences: LabelColumn,
     *,
     batch_size: int,
     num_batches: int,
-    frames_per_sequence: Any,
-    categories: Any = None,
+    frames_per_sequence: Integers,
+    categories: LabelColumn | None = None,
     consecutive: bool = False,
-    frame_numbers: Any = None,
-    timestamps: Any = None,
-    max_frame_gap: Any = None,
-    max_time_gap: Any = None,
+    frame_numbers: NumberColumn | None = None,
+    timestamps: ColumnLike | None = None,
+    max_frame_gap: Number | None = None,
+    max_time_gap: NumberOrSpan | None = None,
     refill: bool = True,
     ordered: bool = False,
     short: Literal["skip", "keep"] | None = None,
 ) -> BatchPlan:
-    """Independent batches, each of k frames from ceil(batch_size / k) distinct sequences.
+    """Draw independent batches, each with k frames from each of ceil(batch_size / k) distinct sequences.
 
-    The columns have one row per frame. k is drawn per batch if `frames_per_sequence` is a list. With
-    `categories`, categories are drawn uniformly first. Frames are scattered, or with `consecutive` a window
-    that crosses no gap (see `split_segments`); the gap limits need that. Frames are put in order by
-    timestamp, frame number and row, unless `ordered` says that the rows are in order already. With `refill`,
-    unused sequences fill a short batch. One that stays short comes with a warning.
+    The columns have one row per frame. Frames are put in order by timestamp, frame number and row. A batch that stays
+    short comes with a warning.
 
-    A sequence that cannot give the largest k is left out with `short="skip"`, and gives what it has with "keep".
-    By default it is refused if there is one k and `refill`, since the batch would not reshape into clips.
+    Args:
+        sequences: the video or scene of each frame.
+        frames_per_sequence: k, or a list from which k is drawn for each batch.
+        categories: the category of each frame's sequence. Categories are then drawn uniformly first.
+        consecutive: whether a sequence gives a window that crosses no gap, and not scattered frames.
+        max_frame_gap: the largest step of `frame_numbers` within a window, as in `split_segments`.
+        max_time_gap: the same for `timestamps`.
+        refill: whether unused sequences fill a short batch.
+        ordered: whether the rows are in order already.
+        short: a sequence that cannot give the largest k is left out with "skip", and gives what it has with "keep".
+
+    Raises:
+        ValueError: for a gap limit without `consecutive`, or a category that changes within a sequence. By default, for
+            a short sequence if there is one k and `refill`, since the batch would not reshape into clips.
 
     >>> plan = scenes([0] * 5 + [1] * 5, batch_size=4, num_batches=3, frames_per_sequence=2)
     >>> [len(batch) for batch in plan.shard(seed=0, epoch=0)]

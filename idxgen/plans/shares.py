@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.calls import recorded
 from ..core.plan import FlatPlan
+from ..inputs.aliases import LabelColumn, NumberColumn
 from ..inputs.arguments import number
 from ..inputs.columns import check_same_length
 from ..inputs.groups import Groups, as_groups
@@ -77,11 +78,20 @@ def _check_all_appear(groups: Groups, is_missing: Bools, length: int, advice: st
 
 
 @recorded(columns=["labels", "by"])
-def tempered(labels: Any, *, power: float = 0.5, by: Any = None, num_samples: int | None = None) -> FlatPlan:
-    """Each class gets a share in proportion to its size ** power, shuffled: 0 is balanced, 1 is natural.
+def tempered(
+    labels: LabelColumn, *, power: float = 0.5, by: NumberColumn | None = None, num_samples: int | None = None
+) -> FlatPlan:
+    """Give each class a share in proportion to its size ** power, shuffled.
 
-    With `by`, a column such as tokens or seconds, a class's share of that follows its total to the power.
     Counts are rounded by largest remainder, ties to the lower class. Coverage is that of `balanced`.
+
+    Args:
+        power: 0 is balanced, and 1 is natural.
+        by: a column such as tokens or seconds. A class's share of that then follows its total to the power.
+        num_samples: the rows of an epoch. By default, as many as have a label.
+
+    Raises:
+        ValueError: if a class would get no row, or its total of `by` is zero.
 
     >>> indices = tempered([0] * 900 + [1] * 100).indices(seed=0, epoch=0)
     >>> int((indices >= 900).sum())
@@ -117,7 +127,9 @@ def _read_shares(shares: Any, groups: Groups) -> list[int]:
 
 
 @recorded(columns=["labels", "by"])
-def proportioned(labels: Any, shares: Any, *, by: Any = None, num_samples: int | None = None) -> FlatPlan:
+def proportioned(
+    labels: LabelColumn, shares: Any, *, by: NumberColumn | None = None, num_samples: int | None = None
+) -> FlatPlan:
     """Return a shuffled plan that gives each class the share that you name. It rounds and covers as `tempered` does.
 
     Args:
