@@ -1,7 +1,7 @@
 """Batches of items of similar length."""
 
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..core.calls import recorded
 from ..core.plan import BatchPlan, FlatPlan
 from ..core.shard import BatchReader
 from ..fingerprint import Identity
+from ..inputs.aliases import NumberColumn, NumberOrSpan
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.containers import Column
 from ..inputs.lengths import read_lengths, sort_lengths
@@ -133,10 +134,10 @@ class _Bucketer(LengthBatcher):
 
 @recorded(columns=["lengths"])
 def bucketed(
-    lengths: Any,
+    lengths: NumberColumn,
     *,
     batch_size: int | None = None,
-    max_tokens: Any = None,
+    max_tokens: NumberOrSpan | None = None,
     source: FlatPlan | None = None,
     num_batches: int | Literal["all"] | None = None,
     window: int | None = None,
@@ -146,17 +147,26 @@ def bucketed(
     shuffle: bool = True,
     check: bool = True,
 ) -> BatchPlan:
-    """Every item once, in batches of similar length. Lengths are token counts, or durations.
+    """Give every item once, in batches of similar length.
 
-    A batch has at most `batch_size` items, and its count times its longest is at most `max_tokens`; give one
-    or both. Batch sizes are cut once from the sorted lengths. Each epoch reshuffles the items among a few
-    neighbouring batches and among equal lengths, and shuffles the batches. Unshuffled, they ascend.
+    Batch sizes are cut once from the sorted lengths. Each epoch reshuffles the items among a few neighbouring batches
+    and among equal lengths, and shuffles the batches. Unshuffled, they ascend.
 
-    With `ranks`, that many consecutive batches cost about the same. `multiple_of` rounds batch sizes down
-    wherever that many items fit and are left. `drop_last` gives only full batches, and needs `batch_size` alone.
-    With `source`, a flat plan over the same rows, the batches hold its draws, and `num_batches` can set the length:
-    a count, or "all". `window` is how many draws are batched together. With `check`, a length that would repeat or
-    lose much of the data is refused.
+    Args:
+        lengths: a token count or a duration for each row.
+        batch_size: the most items in a batch.
+        max_tokens: the limit on a batch's count times its longest length.
+        source: a flat plan over the same rows, whose draws the batches then hold.
+        num_batches: with a source, the length: a count, or "all".
+        window: with a source, how many draws are batched together.
+        ranks: how many consecutive batches cost about the same.
+        multiple_of: rounds batch sizes down to a multiple of this, wherever that many items fit and are left.
+        drop_last: whether to give only full batches.
+        check: whether to refuse a length that would repeat or lose much of a source's data.
+
+    Raises:
+        TypeError: with neither `batch_size` nor `max_tokens`, and for `drop_last` with `max_tokens` or `multiple_of`.
+        ValueError: for a row that is longer than `max_tokens`.
 
     >>> plan = bucketed([8, 1, 8, 1, 8, 1], max_tokens=8, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]

@@ -1,7 +1,5 @@
 """Batches in which no two rows share a key. Construction finds one answer, and each epoch shuffles it by safe swaps."""
 
-from typing import Any
-
 import numpy as np
 
 from ..core.calls import recorded
@@ -9,6 +7,7 @@ from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader
 from ..core.stream import take_batches
 from ..fingerprint import Identity
+from ..inputs.aliases import Columns, LabelColumn
 from ..inputs.arguments import flag, integer
 from ..inputs.shared_keys import SharedKeys, read_shared_keys
 from ..inputs.sorting import sort_codes
@@ -72,7 +71,7 @@ class _Distinct(FixedRule):
 
 
 @recorded(columns=["keys"])
-def distinct(keys: Any, *, batch_size: int, drop_last: bool = False, check: bool = True) -> BatchPlan:
+def distinct(keys: Columns | LabelColumn, *, batch_size: int, drop_last: bool = False, check: bool = True) -> BatchPlan:
     """Give every row once, in batches in which no two rows share a key, as in-batch negatives need.
 
     There are as few batches as it can find, about equally full. Each epoch has new ones, as far as the keys allow. A

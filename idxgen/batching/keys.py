@@ -6,6 +6,7 @@ from typing import Any, Literal
 from ..arithmetic import go_round, offsets_of
 from ..core.calls import recorded
 from ..core.plan import BatchPlan, FlatPlan
+from ..inputs.aliases import LabelColumn
 from ..inputs.arguments import MAX_BATCH, MAX_LENGTH, flag
 from ..inputs.groups import Groups
 from ..kernels.words import Ints
@@ -40,7 +41,7 @@ def _group_and_pad(groups: Groups, sizes: Ints, shuffle: bool) -> BatchPlan:
 
 @recorded(columns=["keys"])
 def grouped(
-    keys: Any,
+    keys: LabelColumn,
     *,
     batch_size: int | Mapping[Any, int],
     source: FlatPlan | None = None,
@@ -50,15 +51,23 @@ def grouped(
     shuffle: bool = True,
     check: bool = True,
 ) -> BatchPlan:
-    """Every row once, in batches of one key: an aspect ratio, an image size, a task or a dataset.
+    """Give every row once, in batches whose rows share one key.
 
-    `batch_size` is a count, or a mapping from key to count. A key has at most one short batch, which `drop_last`
-    leaves out. `pad_last` fills it with other rows of that key, or else its own again.
+    Keys take turns at random, in proportion. Unshuffled, they ascend. A key has at most one short batch.
 
-    Keys take turns at random, in proportion. Unshuffled, they ascend. With `source`, a flat plan over the same rows,
-    the batches hold its draws and come as they fill, and `num_batches` can set the length: a count, or "all". With
-    `check`, a length that would repeat or lose much of the data is refused, and so is `drop_last` where a key never
-    fills a batch.
+    Args:
+        keys: a value for each row, such as an aspect ratio, an image size, a task or a dataset.
+        batch_size: a count, or a mapping from key to count.
+        source: a flat plan over the same rows. The batches then hold its draws, and come as they fill.
+        num_batches: with a source, the length: a count, or "all".
+        drop_last: whether to leave out the short batches.
+        pad_last: whether to fill each with other rows of its key, or else its own again.
+        check: whether to refuse a length that would repeat or lose much of a source's data, and `drop_last` where a key
+            never fills a batch.
+
+    Raises:
+        ValueError: for `drop_last` with `pad_last`, a key that `batch_size` lacks, or fractional keys that hardly
+            repeat.
 
     >>> plan = grouped(["b", "a", "b", "a", "a"], batch_size={"a": 2, "b": 4}, shuffle=False)
     >>> [batch.tolist() for batch in plan.shard()]

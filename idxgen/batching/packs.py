@@ -1,5 +1,6 @@
 """Packs for padding-free training."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +9,7 @@ from ..arithmetic import offsets_of
 from ..core.calls import recorded
 from ..core.plan import BatchPlan, FlatPlan
 from ..fingerprint import Identity
+from ..inputs.aliases import Columns, NumberOrSpan
 from ..inputs.arguments import MAX_LENGTH, flag, integer
 from ..inputs.containers import Column
 from ..inputs.lengths import sort_lengths
@@ -96,9 +98,9 @@ def _pack_every_row(lengths: Column, capacity: int, most: int, cost: Cost, shuff
 
 @recorded(columns=["lengths"])
 def packed(
-    lengths: Any,
+    lengths: Columns,
     *,
-    capacity: Any,
+    capacity: Mapping[Any, NumberOrSpan] | NumberOrSpan,
     max_items: int | None = None,
     source: FlatPlan | None = None,
     num_batches: int | Literal["all"] | None = None,

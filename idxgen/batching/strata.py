@@ -1,7 +1,5 @@
 """Batches that each hold the classes in the proportions of the data."""
 
-from typing import Any
-
 import numpy as np
 
 from ..arithmetic import offsets_of
@@ -9,6 +7,7 @@ from ..core.calls import recorded
 from ..core.plan import BatchPlan
 from ..core.shard import Batches, BatchReader
 from ..fingerprint import Identity
+from ..inputs.aliases import LabelColumn
 from ..inputs.arguments import flag, integer
 from ..inputs.groups import Groups, as_groups
 from ..kernels.keys import derive_key, purpose
@@ -74,7 +73,7 @@ class _Stratified(FixedRule):
 
 
 @recorded(columns=["labels"])
-def stratified(labels: Any, *, batch_size: int, drop_last: bool = False) -> BatchPlan:
+def stratified(labels: LabelColumn, *, batch_size: int, drop_last: bool = False) -> BatchPlan:
     """Give every row once, in batches that hold the classes in the proportions of the data.
 
     In each full batch, a class's count is its share of `batch_size`, rounded down or up. Only the last batch can be
