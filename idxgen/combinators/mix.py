@@ -20,6 +20,7 @@ from ..core.shard import Batches, BatchReader, FlatReader
 from ..core.strands import Shift, Strand
 from ..core.stream import batch_sizes, join_batches, take_batches
 from ..fingerprint import Identity, digest_of
+from ..inputs.aliases import NumberColumn
 from ..inputs.arguments import MAX_WORLD_SIZE, epoch_length, flag, integer
 from ..inputs.columns import check_same_length
 from ..inputs.shares import in_lowest_terms, whole_shares
@@ -268,10 +269,10 @@ def _check_timing(plans: list[Plan], mixture: Mixture, length: int, ranks: int) 
 @gives_either_kind
 def mix(
     plans: Iterable[AnyPlan],
-    weights: Any = None,
+    weights: NumberColumn | None = None,
     *,
     num_samples: int | Literal["first", "all"] = "first",
-    changes: Mapping[int, Any] | None = None,
+    changes: Mapping[int, NumberColumn] | None = None,
     ranks: int = 1,
     concatenated: bool = True,
     check: bool = True,
@@ -291,6 +292,11 @@ def mix(
             one and the same.
         check: whether to refuse a schedule among the sources whose epochs are not those of the mix, and a finished
             epoch's state where a source has changed before the run has been through its rows.
+
+    Raises:
+        TypeError: unless the plans are all flat or all batched.
+        ValueError: for `ranks` above 1 with flat plans, an empty source with a share, or, if `concatenated`, a source
+            whose `dataset_size` is unknown.
 
     >>> from idxgen import shuffled
     >>> plan = mix([shuffled(50), shuffled(50)], [0.7, 0.3], num_samples=100, changes={100: [0.2, 0.8]})

@@ -136,11 +136,17 @@ def _check_restarts(plans: list[Plan]) -> None:
 @recorded()
 @gives_either_kind
 def schedule(plans: Iterable[Plan], *, check: bool = True) -> Any:
-    """Use plans[e] in epoch e, and the last one from then on. All are flat or all are batched, of one length.
+    """Use plans[e] in epoch e, and the last one from then on.
 
-    Each plan gets a seed of its own and counts epochs from its first use, so coverage and carry-over start
-    afresh at a switch. The same plan in consecutive epochs is no switch. Unless `check` is False, stages that
-    keep starting an unshuffled source and never finish it are refused.
+    Each plan gets a seed of its own and counts epochs from its first use, so coverage and carry-over start afresh at a
+    switch. The same plan in consecutive epochs is no switch.
+
+    Args:
+        check: whether to refuse stages that keep starting an unshuffled source and never finish it.
+
+    Raises:
+        TypeError: unless the plans are all flat or all batched.
+        ValueError: if their lengths differ, or if they differ only in a mixture's `changes` or the rows of `without`.
 
     >>> from idxgen import tempered
     >>> labels = [0] * 90 + [1] * 10

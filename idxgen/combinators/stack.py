@@ -15,6 +15,7 @@ from ..core.past import Mark, Past, Twin, length_mark, twin_in_first_epoch
 from ..core.plan import BatchPlan, FlatPlan, past_of
 from ..core.shard import Batches, BatchReader, equal_batches
 from ..fingerprint import Identity
+from ..inputs.aliases import NumberColumn
 from ..inputs.arguments import MAX_BATCH, epoch_length, flag, integer
 from ..inputs.columns import check_same_length, read_integers
 from ..kernels.keys import derive_key, purpose
@@ -119,18 +120,26 @@ class Stack(BatchPlan):
 @recorded()
 def stack(
     plans: Iterable[FlatPlan],
-    counts: Any,
+    counts: NumberColumn,
     *,
     num_batches: int | Literal["first", "all"] = "all",
     concatenated: bool = True,
     check: bool = True,
 ) -> BatchPlan:
-    """Batches that hold exactly `counts[s]` indices of flat plan s, in the order of the plans.
+    """Give batches that hold exactly `counts[s]` indices of flat plan s, in the order of the plans.
 
-    A source that runs out goes on with its own next epoch, and the next epoch of the stack goes on where this
-    one stopped. `num_batches` is a count, "first" for when any source would run out, or "all" for when
-    the last would. The sources' datasets are laid end to end, or are one and the same if not `concatenated`.
-    With `check`, a finished epoch's state is refused if a source has changed before the run has been through its rows.
+    A source that runs out goes on with its own next epoch, and the next epoch of the stack goes on where this one
+    stopped.
+
+    Args:
+        num_batches: a count, "first" for when any source would run out, or "all" for when the last would.
+        concatenated: whether the sources' datasets are laid end to end, or are one and the same.
+        check: whether to refuse a finished epoch's state if a source has changed before the run has been through its
+            rows.
+
+    Raises:
+        TypeError: for a batch plan among the sources.
+        ValueError: unless there is one count for each plan, and for a schedule whose epochs are not those of the stack.
 
     >>> from idxgen import sequential
     >>> [batch.tolist() for batch in stack([sequential(2), sequential(6)], [1, 2]).shard(epoch=0)]
