@@ -13,6 +13,7 @@ from ..core.past import starts_afresh
 from ..core.plan import FlatPlan, seed_word
 from ..core.shard import FlatReader
 from ..fingerprint import Identity
+from ..inputs.aliases import Integers, NumberColumn
 from ..inputs.arguments import MAX_LENGTH, MAX_SEED, flag, integer
 from ..inputs.row_sets import read_row_set
 from ..kernels.keys import derive_key, purpose
@@ -40,7 +41,12 @@ class _Settings(NamedTuple):
 
 
 class TokenWindows(FlatPlan):
-    """The plan that `token_windows` gives. Its index is lap * len(plan) + window."""
+    """Gives windows of tokens as its rows. `token_windows` makes it, and its index is lap * len(plan) + window.
+
+    >>> plan = token_windows([3, 0, 6], size=4, shuffle=False)
+    >>> len(plan), plan.size, plan.document_count
+    (3, 4, 3)
+    """
 
     _past = starts_afresh
 
@@ -118,12 +124,15 @@ class TokenWindows(FlatPlan):
         starts[1:] = np.maximum(starts[1:], ends[:-1])
         return starts[starts < ends], ends[starts < ends]
 
-    def holding(self, documents: Any, *, lap: int = 0) -> Ints:
+    def holding(self, documents: Integers, *, lap: int = 0) -> Ints:
         """Return the ascending indices of the windows of a lap that hold a piece of these documents.
 
         Args:
             documents: the number of one document, or several.
             lap: epoch e reads lap e.
+
+        Raises:
+            ValueError: for a document that is not below `document_count`.
 
         >>> token_windows([3, 0, 6], size=4, shuffle=False).holding([2]).tolist()
         [0, 1, 2]
@@ -133,7 +142,7 @@ class TokenWindows(FlatPlan):
         return spell_out(starts, ends, np.arange(len(starts), dtype=np.int64))[0] + lap * len(self)
 
     @recorded(columns=["documents"])
-    def without_documents(self, documents: Any) -> "TokenWindows":
+    def without_documents(self, documents: Integers) -> "TokenWindows":
         """Return the same plan, in which each window that holds one of these documents gives way to another of its lap.
 
         All other positions and the length stay, so a state loads with or without it.
@@ -214,7 +223,7 @@ class _WithoutDocuments(TokenWindows, Replacing):
 
 @recorded(columns=["lengths"])
 def token_windows(
-    lengths: Any, *, size: int, overlap: int = 0, whole: bool = False, shuffle: bool = True, seed: int = 0
+    lengths: NumberColumn, *, size: int, overlap: int = 0, whole: bool = False, shuffle: bool = True, seed: int = 0
 ) -> TokenWindows:
     """Return a flat plan whose rows are windows of `size` tokens. Read them with `WindowDataset`.
 
