@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ..inputs.aliases import Integers
 from ..inputs.arguments import MAX_SEED, flag, integer
 from ..inputs.columns import is_column, read_complete
 from ..inputs.items import is_index_range, size_or_indices
@@ -14,11 +15,15 @@ from ..plans.orders import shuffled
 _CHOICE = purpose("capped choice") % 2**64  # Keeps a choice apart from a shuffle with the same seed.
 
 
-def capped_choice(items: Any, size: int, *, replace: bool, seed: int, epoch: int = 0) -> NDArray[Any]:
-    """A uniform choice in random order, distinct whenever there are enough items.
+def capped_choice(items: Integers, size: int, *, replace: bool, seed: int, epoch: int = 0) -> NDArray[Any]:
+    """Return a uniform choice of `size` items in random order, distinct whenever there are enough.
 
-    With too few, `replace=False` gives them all and `replace=True` gives `size` independent draws.
-    `items` is a size, an array of indices, or a column of other values such as names.
+    Args:
+        items: a size, an array of indices, or a column of other values such as names.
+        replace: with too few items, False gives them all and True gives `size` independent draws.
+
+    Raises:
+        ValueError: with `replace`, if there is something to draw and no items.
 
     >>> sorted(capped_choice(3, 5, replace=False, seed=0).tolist())
     [0, 1, 2]

@@ -1,6 +1,6 @@
 """From what each rank computed back to the order of the dataset."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -12,6 +12,7 @@ from ..core.layout import SplitLayout, Tail
 from ..core.plan import Plan, check_plan
 from ..core.shard import Shard
 from ..core.stream import batch_sizes
+from ..inputs.aliases import ColumnLike
 from ..inputs.columns import is_column
 from ..inputs.rows import listed
 from ..kernels.words import Ints
@@ -77,15 +78,26 @@ def _by_rank(results: Any) -> list[Any]:
 
 
 def in_dataset_order(
-    plan: Any, results: Any, *, seed: int | None = None, epoch: int | None = None, tail: Tail | None = None
+    plan: Any,
+    results: Iterable[ColumnLike],
+    *,
+    seed: int | None = None,
+    epoch: int | None = None,
+    tail: Tail | None = None,
 ) -> NDArray[Any]:
-    """One array by ascending index, without the padding, from one array of results for each rank.
+    """Join the results of all ranks into one array by ascending index, without the padding.
 
-    `results[r]` has an entry for each index that rank r received, in that order. `plan`, `seed`, `epoch` and `tail`
-    are those of the run. Batches are dealt otherwise than single indices, so for a `Loader` with
-    batch_size=B, pass `plan.batch(B)`; for a `Sampler`, the flat plan, whatever batches its DataLoader made.
-    A Loader or sampler in place of the plan brings all four along from its latest pass.
-    The results for an index that comes several times keep their order in the epoch.
+    `plan`, `seed`, `epoch` and `tail` are those of the run. The results for an index that comes several times keep
+    their order in the epoch.
+
+    Args:
+        plan: the plan, or a Loader or sampler, which brings all four along from its latest pass. Batches are dealt
+            otherwise than single indices, so for a `Loader` with batch_size=B, pass `plan.batch(B)`; for a `Sampler`,
+            the flat plan, whatever batches its DataLoader made.
+        results: an array for each rank, with an entry for each index that it received, in that order.
+
+    Raises:
+        ValueError: if a rank has too few or too many entries, their shapes differ, or the loader has not been read yet.
 
     >>> from idxgen import sequential
     >>> in_dataset_order(sequential(5), [["a", "c", "e"], ["b", "d", "a"]], tail="pad").tolist()

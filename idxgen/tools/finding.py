@@ -1,12 +1,13 @@
 """Where in an epoch some rows are received."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.layout import Tail
 from ..core.plan import Plan, check_plan, check_seed, seed_word
 from ..core.receiving import MAX_RANKS, receive
+from ..inputs.aliases import Integers
 from ..inputs.arguments import MAX_EPOCH, integer
 from ..inputs.row_sets import read_row_set
 from ..kernels.words import ABSENT, Ints
@@ -22,7 +23,7 @@ class Found(NamedTuple):
 
 def find(
     plan: Plan,
-    rows: Any,
+    rows: Integers,
     *,
     seed: int | None = None,
     epoch: int = 0,
@@ -38,6 +39,9 @@ def find(
         plan: the plan as it was read, so `flat.batch(B)` for a `Loader`.
         rows: one index, or several.
         start: the position at which the run was resumed. Steps count from there.
+
+    Raises:
+        ValueError: for a row that is not below the plan's `dataset_size`.
 
     >>> from idxgen import sequential
     >>> [array.tolist() for array in find(sequential(20).batch(2), [3, 13], world_size=2)]

@@ -7,11 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.layout import Layout, Tail, check_tail
+from ..inputs.aliases import ColumnLike
 from ..inputs.arguments import rank_in_world
 
 
-def scatter(indices: Any, *, rank: int, world_size: int, tail: Tail = "pad") -> NDArray[Any]:
-    """This rank's share of any array, as a new array: entries rank, rank + world_size, and so on.
+def scatter(indices: ColumnLike, *, rank: int, world_size: int, tail: Tail = "pad") -> NDArray[Any]:
+    """Return this rank's share of any array, as a new array: entries rank, rank + world_size, and so on.
+
+    Args:
+        tail: whether an incomplete last step is filled from the start ("pad"), kept ("exact") or left out ("drop").
+
+    Raises:
+        TypeError: if `indices` is a single value, such as a size.
 
     >>> scatter([10, 11, 12, 13, 14], rank=1, world_size=2).tolist()
     [11, 13, 10]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..inputs.aliases import ColumnLike, LabelColumn, Number, NumberColumn, NumberOrSpan
 from ..inputs.arguments import integer
 from ..inputs.frames import Frames
 from ..inputs.groups import Groups, as_groups
@@ -37,19 +38,28 @@ def _refuse_scattered(firsts: Ints, classes: Ints) -> None:
 
 
 def window_starts(
-    sequences: Any,
+    sequences: LabelColumn,
     *,
     size: int,
     stride: int = 1,
-    frame_numbers: Any = None,
-    timestamps: Any = None,
-    max_frame_gap: Any = None,
-    max_time_gap: Any = None,
+    frame_numbers: NumberColumn | None = None,
+    timestamps: ColumnLike | None = None,
+    max_frame_gap: Number | None = None,
+    max_time_gap: NumberOrSpan | None = None,
 ) -> Ints:
-    """The first rows, ascending, of all windows of `size` adjacent rows inside one segment of one sequence.
+    """Return the first rows, ascending, of all windows of `size` adjacent rows inside one segment of one sequence.
 
-    The stride restarts in each segment (see `split_segments`). `shuffled(starts)` is then every clip once.
-    Rows out of order are refused.
+    `shuffled(starts)` is then every clip once.
+
+    Args:
+        sequences: the video or series of each row.
+        stride: the rows from one start to the next. It restarts in each segment.
+        max_frame_gap: the largest step of `frame_numbers` within a segment, as in `split_segments`.
+        max_time_gap: the same for `timestamps`.
+
+    Raises:
+        ValueError: if a sequence's rows are not adjacent and in order, or timestamps are missing and no frame numbers
+            show the gaps.
 
     >>> window_starts(["a"] * 5 + ["b"] * 2, size=2, stride=2).tolist()
     [0, 2, 5]
