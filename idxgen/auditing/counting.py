@@ -1,7 +1,5 @@
 """Counting what every rank receives."""
 
-from typing import Any
-
 import numpy as np
 
 from ..batching.rule import BatchRule
@@ -10,6 +8,7 @@ from ..combinators.parts import all_parts
 from ..core.layout import Tail
 from ..core.plan import FlatPlan, Plan, check_plan, check_seed, seed_word
 from ..core.receiving import MAX_RANKS, receive
+from ..inputs.aliases import LabelColumn, NumberColumn
 from ..inputs.arguments import MAX_EPOCH, integer
 from ..inputs.columns import check_same_length
 from ..inputs.lengths import read_lengths
@@ -50,9 +49,9 @@ def _top_up(plan: Plan, draws: float) -> float | None:
 
 def audit(
     plan: Plan,
-    labels: Any = None,
+    labels: LabelColumn | None = None,
     *,
-    lengths: Any = None,
+    lengths: NumberColumn | None = None,
     seed: int | None = None,
     epochs: int = 1,
     world_size: int = 1,
@@ -60,10 +59,17 @@ def audit(
 ) -> Audit:
     """Count what all ranks together receive in the first `epochs` epochs, padding included.
 
-    `labels` has a label or a list of labels for each row of the dataset, or is a 0/1 matrix. With `lengths`, the
-    report also says how much of the model's work is on real tokens. Counting goes in chunks, with memory in
-    proportion to the rows, and shows a progress bar once it has taken two seconds. For token windows, and beyond
-    2^31 rows, it leaves out the figures that need a count for each row.
+    Counting goes in chunks, with memory in proportion to the rows, and shows a progress bar once it has taken two
+    seconds. For token windows, and beyond 2^31 rows, it leaves out the figures that need a count for each row.
+
+    Args:
+        labels: a label or a list of labels for each row of the dataset, or a 0/1 matrix.
+        lengths: a length for each row. The report then also says how much of the model's work is on real tokens.
+        tail: that of the run, as in `Plan.shard`.
+
+    Raises:
+        TypeError: if the plan needs a seed and none is given.
+        ValueError: if `labels` or `lengths` do not cover the plan's rows.
 
     >>> from idxgen import balanced
     >>> labels = [0] * 8 + [1] * 2

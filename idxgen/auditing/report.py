@@ -17,7 +17,9 @@ _SHOWN = 5  # Rows shown from each end of a long table.
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit:
-    """What a run will see. The per-class arrays follow `classes`, and are empty without labels.
+    """Holds what a run will see, as `audit` counted it. Print it for a table.
+
+    The per-class arrays follow `classes`, and are empty without labels.
 
     Attributes:
         classes: the distinct labels, ascending.
@@ -42,6 +44,11 @@ class Audit:
             plain shuffle gives. It counts lengths if there are any, and is None without classes or sources.
         needs_even: whether `packed(even=True)` would bring that down.
         top_up: for a batch rule with a source, the draws that only fill an epoch, as a share of the source's.
+
+    >>> import idxgen
+    >>> report = idxgen.audit(idxgen.sequential(4), ["a", "a", "a", "b"])
+    >>> report.samples, report.sample_shares.tolist()
+    (4, [0.75, 0.25])
     """
 
     title: str
@@ -130,7 +137,15 @@ class Audit:
         )
 
     def plot(self) -> Any:
-        """A matplotlib figure: the shares of classes and sources, the efficiency, and the data reached by epoch."""
+        """Return a matplotlib figure: the shares of classes and sources, the efficiency and the data reached by epoch.
+
+        Raises:
+            ImportError: without matplotlib.
+            ValueError: if the audit has no sources and counts no rows, so that there is nothing to draw.
+
+        >>> import idxgen
+        >>> idxgen.audit(idxgen.shuffled(10), seed=0).plot().savefig("audit.png")  # doctest: +SKIP
+        """
         return draw(self.title, self._usages(), self._efficiencies(), self.reached)
 
 
