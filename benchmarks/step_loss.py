@@ -7,6 +7,7 @@ rows. The model predicts a byte from the eight before it. One process takes each
 import argparse
 import ast
 import sysconfig
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -69,9 +70,9 @@ def main():
     rows, held_out = [every_row[row] for row in kept], every_row[::20]
     lengths = np.array(list(map(len, rows)))
     packs = {even: ig.packed(lengths, capacity=CAPACITY, ranks=RANKS, even=even) for even in (False, True)}
-    rows_a_rank = round(len(rows) / len(packs[False]))
+    rows_a_step = round(RANKS * len(rows) / len(packs[False]))
     plans = {
-        "a shuffle": ig.shuffled(len(rows)).batch(rows_a_rank),
+        "a shuffle": ig.shuffled(len(rows)).batch(rows_a_step).split(),
         "packed(ranks=8)": packs[False],
         "packed(even=True, ranks=8)": packs[True],
     }
@@ -81,8 +82,10 @@ def main():
     for name, plan in plans.items():
         losses = []
         for seed in seeds:
-            batches = list(plan.shard(seed=seed, epoch=0))
-            steps = [np.concatenate(batches[first : first + RANKS]) for first in range(0, len(batches), RANKS)]
+            shards = (
+                plan.shard(seed=seed, epoch=0, rank=rank, world_size=RANKS, tail="exact") for rank in range(RANKS)
+            )
+            steps = list(map(np.concatenate, zip_longest(*shards, fillvalue=kept[:0])))
             losses.append(train(steps, rows, held_out, seed))
         shuffled = np.array(losses) if shuffled is None else shuffled
         gaps = losses - shuffled

@@ -51,6 +51,8 @@ def observe(name, size):
             digest.update(part.astype("<i8").tobytes())
         if isinstance(plan, ig.BatchPlan):
             digest.update(np.array(list(map(len, shard)), "<i8").tobytes())
+        if plan.description.is_split:
+            digest.update(plan.indices(seed=seed, epoch=epoch, rank=1, world_size=3).astype("<i8").tobytes())
     sampler = Sampler(plan, seed=7, rank=1, world_size=2)
     sampler.set_epoch(3)
     iterator = iter(sampler)
