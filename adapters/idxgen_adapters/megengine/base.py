@@ -41,7 +41,11 @@ def runs(items: Any, size: int, drop_last: bool) -> Iterator[list[Any]]:
 
 
 class Sampler(ABC):  # noqa: B024
-    """The base of all samplers here."""
+    """Mark a class as a sampler. It is the base of all samplers here, and is true even when empty.
+
+    >>> bool(Sampler())
+    True
+    """
 
     def __bool__(self) -> bool:
         # MegEngine replaces a falsy sampler, such as an empty one, with a pass over the whole dataset.
@@ -49,11 +53,23 @@ class Sampler(ABC):  # noqa: B024
 
 
 class MapSampler(Sampler):
-    """The base of finite samplers, with three steps to override.
+    """Batch and shard a subclass's indices. It is the base of finite samplers, with three steps to override.
 
-    `sample()` gives the epoch's global list, `scatter(indices)` this rank's share of it, and `batch()` cuts
-    that into batches. `self.rng` is a RandomState fixed by the seed and the epoch. `num_samples` is the
-    total over all ranks, while the attribute of that name holds this rank's count.
+    `sample()` gives the epoch's global list, `scatter(indices)` this rank's share of it, and `batch()` cuts that into
+    batches. `self.rng` is a RandomState fixed by the seed and the epoch. The rank is MegEngine's unless given.
+
+    Args:
+        num_samples: the total over all ranks, while the attribute of that name holds this rank's count.
+        seed: None means a random one, or 0 on several ranks.
+
+    Raises:
+        ValueError: if `batch_size`, `drop_last` or `num_samples` is bad, even in its type, as in MegEngine.
+
+    >>> class Backwards(MapSampler):
+    ...     def sample(self):
+    ...         return list(reversed(range(len(self.dataset))))
+    >>> list(Backwards("abc", batch_size=2))
+    [[2, 1], [0]]
     """
 
     feed: MapFeed
@@ -127,7 +143,11 @@ class MapSampler(Sampler):
             raise
 
     def set_plan(self, plan: idxgen.FlatPlan) -> None:
-        """Take the global list from another flat plan, from the next pass on."""
+        """Take the global list from another flat plan, from the next pass on.
+
+        Raises:
+            TypeError: for a batch plan, which `PlanSampler` takes.
+        """
         if not isinstance(plan, idxgen.FlatPlan):
             raise TypeError(f"plan must be flat, got {plan!r:.80}; PlanSampler takes a batch plan")
         self.feed.set_plan(self._batched(plan))

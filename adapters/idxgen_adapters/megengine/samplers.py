@@ -9,6 +9,7 @@ from typing import Any
 import idxgen
 from idxgen.arithmetic import divide_up
 from idxgen.core.layout import Tail
+from idxgen.inputs.aliases import NumberColumn, RowNumbers
 from idxgen.inputs.arguments import integer, rank_in_world
 from idxgen.inputs.columns import check_same_length, is_column
 from idxgen.running import Adapter, Endless, Lists, PassIterator
@@ -18,7 +19,18 @@ from .feed import PlanFeed, place
 
 
 class PlanSampler(Adapter, Sampler):
-    """Any batch plan as a MapSampler. Its batches are the plan's, so it has no steps to override.
+    """Run any batch plan as a MapSampler. Its batches are the plan's, so it has no steps to override.
+
+    Each pass takes the next epoch. The rank is MegEngine's unless given.
+
+    Args:
+        seed: the same number on every rank. A random plan needs one.
+        tail: how to settle a last step that cannot serve every rank: "pad" repeats, "drop" leaves it out, and "exact"
+            lets the ranks differ.
+        auto_epoch: whether to ignore `set_epoch`.
+
+    Raises:
+        ValueError: if ranks would take unequal numbers of steps and there is no `tail`.
 
     >>> list(PlanSampler(idxgen.sequential(5).batch(2)))
     [[0, 1], [2, 3], [4]]
@@ -60,14 +72,23 @@ def _on_indices(strategy: Any, indices: Any, size: int) -> idxgen.FlatPlan:
 
 
 class SequentialSampler(Planned):
-    """The dataset, or `indices`, in order."""
+    """Yield batches of the dataset, or of `indices`, in order.
+
+    The rank is MegEngine's unless given.
+
+    Raises:
+        ValueError: if `indices` is not a list or an array.
+
+    >>> list(SequentialSampler("abcde", batch_size=2, indices=[4, 0, 2]))
+    [[4, 0], [2]]
+    """
 
     def __init__(
         self,
         dataset: Any,
         batch_size: int = 1,
         drop_last: bool = False,
-        indices: Any = None,
+        indices: RowNumbers | None = None,
         world_size: int | None = None,
         rank: int | None = None,
         *,
@@ -81,14 +102,26 @@ class SequentialSampler(Planned):
 
 
 class RandomSampler(Planned):
-    """The dataset, or `indices`, in a fresh order each pass. No seed means a random one, or 0 on several ranks."""
+    """Yield batches of the dataset, or of `indices`, in a fresh order each pass.
+
+    The rank is MegEngine's unless given.
+
+    Args:
+        seed: None means a random one, or 0 on several ranks.
+
+    Raises:
+        ValueError: if `indices` is not a list or an array.
+
+    >>> sorted(RandomSampler("abc", seed=0))
+    [[0], [1], [2]]
+    """
 
     def __init__(
         self,
         dataset: Any,
         batch_size: int = 1,
         drop_last: bool = False,
-        indices: Any = None,
+        indices: RowNumbers | None = None,
         world_size: int | None = None,
         rank: int | None = None,
         seed: int | None = None,
@@ -101,7 +134,21 @@ class RandomSampler(Planned):
 
 
 class ReplacementSampler(Planned):
-    """Independent draws, by `weights` if given. `num_samples` is rounded up to a multiple of the world size."""
+    """Yield batches of independent draws, by `weights` if given.
+
+    The rank is MegEngine's unless given.
+
+    Args:
+        num_samples: the draws of all ranks, by default the dataset's length. It is rounded up to a multiple of the
+            world size.
+        seed: None means a random one, or 0 on several ranks.
+
+    Raises:
+        ValueError: if there is not one weight for each row.
+
+    >>> list(ReplacementSampler("abc", batch_size=2, num_samples=4, weights=[0, 1, 0], seed=0))
+    [[1, 1], [1, 1]]
+    """
 
     def __init__(
         self,
@@ -109,7 +156,7 @@ class ReplacementSampler(Planned):
         batch_size: int = 1,
         drop_last: bool = False,
         num_samples: int | None = None,
-        weights: Any = None,
+        weights: NumberColumn | None = None,
         world_size: int | None = None,
         rank: int | None = None,
         seed: int | None = None,
@@ -127,9 +174,15 @@ class ReplacementSampler(Planned):
 
 
 class StreamSampler(Sampler):
-    """Endless batches that count from zero. Ranks take turns only if `rank` and `world_size` are given.
+    """Yield endless batches that count from zero. Ranks take turns only if `rank` and `world_size` are given.
 
     A stream dataset is read by count and not by index, and is sharded by the dataset itself.
+
+    Args:
+        seed: it has no effect.
+
+    >>> next(iter(StreamSampler(3, rank=1, world_size=2)))
+    [1, 3, 5]
     """
 
     def __init__(self, batch_size: int = 1, *, seed: int = 0, rank: int = 0, world_size: int = 1) -> None:
@@ -147,7 +200,15 @@ class StreamSampler(Sampler):
 
 
 class Infinite(Endless, Sampler):
-    """Pass after pass over a sampler, each in the next epoch. Other attributes are the sampler's."""
+    """Run pass after pass over a sampler, each in the next epoch. Other attributes are the sampler's.
+
+    Raises:
+        ValueError: if the sampler is empty.
+
+    >>> batches = Infinite(SequentialSampler("abc", batch_size=2))
+    >>> [next(batches) for _ in range(3)]
+    [[0, 1], [2], [0, 1]]
+    """
 
     def __init__(self, sampler: Any) -> None:
         with suppress(TypeError, NotImplementedError, AttributeError):  # Not every sampler knows its length.
