@@ -63,7 +63,23 @@ class _ClassAware(DropIn, Sampler):
 
 
 class ClassAwareDistributedSampler(_ClassAware):
-    """`num_samples_cls` rounds that visit each class once."""
+    """Yield `num_samples_cls` rounds that each visit every class once.
+
+    Args:
+        dataset: it has `num_classes()`, and `get_class_boundaries()` with a half-open (start, end) for each class.
+            Empty classes are left out.
+        num_replicas: the world size.
+        **options: the keywords of `Sampler`. The seed is 0 unless given.
+
+    Raises:
+        TypeError: if the dataset lacks one of those methods.
+        ValueError: if the boundaries do not fit the dataset, or `num_replicas` and `world_size` differ.
+
+    >>> from types import SimpleNamespace
+    >>> dataset = SimpleNamespace(num_classes=lambda: 2, get_class_boundaries=lambda: [(0, 2), (2, 6)])
+    >>> list(ClassAwareDistributedSampler(dataset, shuffle=False, num_samples_cls=2))
+    [0, 2, 1, 3]
+    """
 
     num_samples_cls = Argument()
 
@@ -85,21 +101,69 @@ class ClassAwareDistributedSampler(_ClassAware):
 
 
 class ClassAwareAverageSampler(_ClassAware):
-    """As many rounds as the mean class size, rounded down."""
+    """Visit every class once a round, for as many rounds as the mean class size, rounded down.
+
+    Args:
+        dataset: it has `num_classes()`, and `get_class_boundaries()` with a half-open (start, end) for each class.
+            Empty classes are left out.
+        num_replicas: the world size.
+        **options: the keywords of `Sampler`. The seed is 0 unless given.
+
+    Raises:
+        TypeError: if the dataset lacks one of those methods.
+        ValueError: if the boundaries do not fit the dataset, or `num_replicas` and `world_size` differ.
+
+    >>> from types import SimpleNamespace
+    >>> dataset = SimpleNamespace(num_classes=lambda: 2, get_class_boundaries=lambda: [(0, 2), (2, 6)])
+    >>> len(ClassAwareAverageSampler(dataset))
+    6
+    """
 
     def build_plan(self) -> idxgen.Plan:
         return _plan_for(self.dataset, partial(idxgen.balanced, per_class="mean", shuffle=self.shuffle))
 
 
 class ClassAwareMedianSampler(_ClassAware):
-    """As many rounds as the upper middle class size."""
+    """Visit every class once a round, for as many rounds as the upper middle class size.
+
+    Args:
+        dataset: it has `num_classes()`, and `get_class_boundaries()` with a half-open (start, end) for each class.
+            Empty classes are left out.
+        num_replicas: the world size.
+        **options: the keywords of `Sampler`. The seed is 0 unless given.
+
+    Raises:
+        TypeError: if the dataset lacks one of those methods.
+        ValueError: if the boundaries do not fit the dataset, or `num_replicas` and `world_size` differ.
+
+    >>> from types import SimpleNamespace
+    >>> dataset = SimpleNamespace(num_classes=lambda: 2, get_class_boundaries=lambda: [(0, 2), (2, 6)])
+    >>> len(ClassAwareMedianSampler(dataset))
+    8
+    """
 
     def build_plan(self) -> idxgen.Plan:
         return _plan_for(self.dataset, partial(idxgen.balanced, per_class="median", shuffle=self.shuffle))
 
 
 class ClassAwareTargetSizeSampler(_ClassAware):
-    """A fixed selection with the least cap per class that reaches `target_size`, reordered each epoch."""
+    """Yield a fixed selection with the least cap per class that reaches `target_size`, reordered each epoch.
+
+    Args:
+        dataset: it has `num_classes()`, and `get_class_boundaries()` with a half-open (start, end) for each class.
+            Empty classes are left out.
+        num_replicas: the world size.
+        **options: the keywords of `Sampler`. The seed is 0 unless given.
+
+    Raises:
+        TypeError: if the dataset lacks one of those methods.
+        ValueError: if the boundaries do not fit the dataset, or `num_replicas` and `world_size` differ.
+
+    >>> from types import SimpleNamespace
+    >>> dataset = SimpleNamespace(num_classes=lambda: 2, get_class_boundaries=lambda: [(0, 2), (2, 6)])
+    >>> len(ClassAwareTargetSizeSampler(dataset, target_size=4))
+    4
+    """
 
     target_size = Argument()
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import idxgen
+from idxgen.inputs.aliases import ColumnLike, RowNumbers
 from idxgen.inputs.columns import read_complete
 
 from ..samplers import BatchSampler, Sampler
@@ -22,7 +23,23 @@ def _languages(data_source: Any) -> list[Any]:
 
 
 class RandomImbalancedSampler(DropIn, Sampler):
-    """As many independent draws as there are items, with every language equally likely."""
+    """Make as many independent draws as there are items, with every language equally likely.
+
+    Args:
+        data_source: it has a length, and `items[i]["language"]` for each item.
+        **options: the keywords of `Sampler`, such as `seed` and `rank`. Without a seed, each pass draws one from
+            torch's global generator.
+
+    Raises:
+        TypeError: if an item has no language.
+
+    >>> class Corpus:
+    ...     items = [{"language": name} for name in ("de", "de", "fr", "fr")]
+    ...     def __len__(self):
+    ...         return len(self.items)
+    >>> len(RandomImbalancedSampler(Corpus(), seed=0))
+    4
+    """
 
     data_source = Argument()
     draw_seed = staticmethod(seed_from_torch)
@@ -42,11 +59,18 @@ class RandomImbalancedSampler(DropIn, Sampler):
 
 
 class SubsetSampler(DropIn, Sampler):
-    """The given indices, in order."""
+    """Yield the given indices, in order.
+
+    Args:
+        **options: the keywords of `Sampler`, such as `seed` and `rank`. `tail` is "pad" unless given.
+
+    >>> list(SubsetSampler([4, 0, 2]))
+    [4, 0, 2]
+    """
 
     indices = Argument()
 
-    def __init__(self, indices: Any, **options: Any) -> None:
+    def __init__(self, indices: RowNumbers, **options: Any) -> None:
         self.indices = indices
         super().__init__(self.build_plan(), **{"seed": 0, "tail": "pad", **options})
 
@@ -55,9 +79,26 @@ class SubsetSampler(DropIn, Sampler):
 
 
 class PerfectBatchSampler(DropIn, BatchSampler):
-    """Batches in which slot j holds language j mod L.
+    """Yield batches in which slot j holds language j mod L, where L is the number of languages.
 
-    Items name their language by value if any label occurs in `languages`, and otherwise by position in it.
+    Args:
+        data_source: it has a length, and `items[i]["language"]` for each item.
+        languages: those of the slots. Items name their language by value if any label occurs here, and otherwise by
+            position in it.
+        data_parallel_devices: how many devices share a batch.
+        **options: the keywords of `Sampler`, such as `seed` and `rank`. Without a seed, each pass draws one from
+            torch's global generator.
+
+    Raises:
+        TypeError: if an item has no language.
+        ValueError: if `languages` is empty, or one of them has no items.
+
+    >>> class Corpus:
+    ...     items = [{"language": name} for name in ("de", "de", "fr", "fr")]
+    ...     def __len__(self):
+    ...         return len(self.items)
+    >>> list(PerfectBatchSampler(Corpus(), ["de", "fr"], batch_size=2, shuffle=False))
+    [[0, 2], [1, 3]]
     """
 
     data_source = Argument()
@@ -70,7 +111,7 @@ class PerfectBatchSampler(DropIn, BatchSampler):
     def __init__(
         self,
         data_source: Any,
-        languages: Any,
+        languages: ColumnLike,
         batch_size: int,
         data_parallel_devices: int = 1,
         shuffle: bool = True,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import idxgen
+from idxgen.inputs.aliases import Integers
 
 from ..samplers import BatchSampler
 from .base import Argument, DropIn, method, seed_from_numpy
@@ -24,7 +25,34 @@ def _categories_of(dataset: Any, names: list[Any]) -> dict[Any, int]:
 
 
 class SceneBatchSampler(DropIn, BatchSampler):
-    """`idxgen.scenes` without refill. The dataset is read here, and again only when an argument is assigned."""
+    """Yield batches of frames from a few sequences each, as `idxgen.scenes` does without refill.
+
+    The dataset is read here, and again only when an argument is assigned.
+
+    Args:
+        dataset: it has `sequence_names()` and `sequence_indices_in_order(name)`, or for consecutive frames
+            `sequence_frames_in_order(name)`, which gives (timestamp, frame number, index) triples.
+        images_per_seq_options: the numbers of frames per sequence that a batch chooses from.
+        sample_consecutive_frames: whether a sequence's frames follow each other.
+        consecutive_frames_max_gap: the largest gap between such frames, in frame numbers.
+        consecutive_frames_max_gap_seconds: the same, in time.
+        category_aware: whether to draw by the dataset's `category_to_sequence_names()`.
+        **options: the keywords of `Sampler`, such as `seed` and `rank`. Without a seed, each pass draws one from
+            NumPy's global generator.
+
+    Raises:
+        TypeError: if the dataset lacks a method that is needed.
+        ValueError: if no sequence has frames, or a category lists one that is unknown or in another category.
+
+    >>> class Videos:
+    ...     def sequence_names(self):
+    ...         return ["a", "b"]
+    ...     def sequence_indices_in_order(self, name):
+    ...         return {"a": [0, 1, 2], "b": [3, 4, 5]}[name]
+    >>> sampler = SceneBatchSampler(Videos(), 4, 3, images_per_seq_options=[2], category_aware=False, seed=0)
+    >>> [len(batch) for batch in sampler]
+    [4, 4, 4]
+    """
 
     dataset = Argument()
     batch_size: Any = Argument()
@@ -41,7 +69,7 @@ class SceneBatchSampler(DropIn, BatchSampler):
         dataset: Any,
         batch_size: int,
         num_batches: int,
-        images_per_seq_options: Any,
+        images_per_seq_options: Integers,
         sample_consecutive_frames: bool = False,
         consecutive_frames_max_gap: int = 0,
         consecutive_frames_max_gap_seconds: float = 0.1,

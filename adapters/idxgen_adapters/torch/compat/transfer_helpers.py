@@ -32,8 +32,12 @@ def _rebuild(container: Any, values: list[Any]) -> Any:
     return container._make(values) if hasattr(container, "_fields") else type(container)(values)
 
 
-def send_to_device(tensor: Any, device: Any) -> Any:
-    """Rebuild nested lists, tuples and mappings, with `leaf.to(device)` for each leaf that has that method."""
+def send_to_device(tensor: Any, device: torch.device | str | int | None) -> Any:
+    """Rebuild nested lists, tuples and mappings, with `leaf.to(device)` for each leaf that has that method.
+
+    Args:
+        tensor: a tensor, or any nesting of them. Leaves without `to` stay as they are.
+    """
     kind = type(tensor)
     if kind is torch.Tensor:  # The usual types come first, since asking an abstract class is slow.
         return tensor.to(device)
@@ -51,7 +55,15 @@ def send_to_device(tensor: Any, device: Any) -> Any:
 
 
 def concatenate(tensors: Sequence[Any]) -> Any:
-    """Merge batches of one structure: tensors and arrays along axis 0, lists of strings end to end."""
+    """Merge batches of one structure: tensors and arrays along axis 0, lists of strings end to end.
+
+    Args:
+        tensors: the batches, which may nest lists, tuples and mappings.
+
+    Raises:
+        TypeError: for any other kind of leaf, or if the batches differ in kind.
+        ValueError: if there is no batch, or if the batches differ in their fields.
+    """
     if len(tensors) == 0:
         raise ValueError("concatenate needs at least one batch")
     first = tensors[0]
@@ -97,9 +109,20 @@ def _join_mappings(batches: Sequence[Any]) -> list[Any]:
 
 
 class ForeverDataIterator(Endless):
-    """Pass after pass over a loader, each in the next epoch. Its length is that of one pass."""
+    """Run pass after pass over a loader, each in the next epoch. Its length is that of one pass.
 
-    def __init__(self, data_loader: Any, device: Any = None) -> None:
+    Args:
+        device: where to send each batch, as `send_to_device` does. None leaves it where it is.
+
+    Raises:
+        ValueError: from `next`, if the loader is empty.
+
+    >>> batches = ForeverDataIterator([1, 2])
+    >>> [next(batches) for _ in range(5)]
+    [1, 2, 1, 2, 1]
+    """
+
+    def __init__(self, data_loader: Any, device: torch.device | str | int | None = None) -> None:
         super().__init__(data_loader)
         self.device = device
 
@@ -120,9 +143,15 @@ class ForeverDataIterator(Endless):
 
 
 class CombineDataset(Dataset[list[Any]]):
-    """Datasets side by side, as long as the shortest. Item i is one list of all their fields.
+    """Read datasets side by side, for as long as the shortest. Item i is one list of all their fields.
 
     An item that is not a list or tuple is one field.
+
+    Raises:
+        ValueError: if there are no datasets.
+
+    >>> CombineDataset([[("a", 0), ("b", 1)], [7, 8, 9]])[1]
+    ['b', 1, 8]
     """
 
     def __init__(self, datasets: Iterable[Any]) -> None:

@@ -15,9 +15,19 @@ def _seed_from_all_three() -> int:
 
 
 class RandomMultipleGallerySampler(DropIn, Sampler):
-    """A block of `num_instances` items for each identity, which stays on one rank.
+    """Yield a block of `num_instances` items for each identity. A block stays on one rank.
 
-    The dataset is a sequence of (anything, identity, camera).
+    Args:
+        dataset: a sequence of (anything, identity, camera).
+        **options: the keywords of `Sampler`, such as `seed` and `rank`. Without a seed, each pass draws one from
+            Python's, NumPy's and torch's global generators together.
+
+    Raises:
+        TypeError: if a row is not such a triple.
+
+    >>> dataset = [(f"{row}.jpg", row // 4, row % 2) for row in range(12)]
+    >>> sorted(dataset[row][1] for row in RandomMultipleGallerySampler(dataset, num_instances=2, seed=0))
+    [0, 0, 1, 1, 2, 2]
     """
 
     dataset: Any = Argument()
