@@ -37,14 +37,28 @@ class _Computed(Derived):
 
 
 class Loader(TorchAdapter, CountingLoader):
-    """A DataLoader over a plan: sharded once, resumable, and right under Lightning, Fabric and Accelerate.
+    """Load a dataset in a plan's order, as a DataLoader that is sharded once and can resume.
 
-    It takes DataLoader's other arguments too. For a flat plan, `batch_size=B` means `plan.batch(B)`.
-    `drop_last=True` means `tail="drop"`. The rank is that of `process_group`, or else the framework's
-    data-parallel one, or else the world's. It is read late.
+    It is right under Lightning, Fabric and Accelerate. Unless given, the rank is that of `process_group`, or else the
+    framework's data-parallel one, or else the world's. It is read late.
 
-    With `batched=True`, `dataset[indices]` is called once a batch with an int64 array, and `collate_fn` gets
-    what that returns. None chooses it for a plain `TensorDataset` with the default `collate_fn`.
+    Args:
+        batch_size: for a flat plan, B means `plan.batch(B)`, and None gives single items. Leave it out for a batch
+            plan.
+        seed: the same number on every rank. A random plan needs one.
+        tail: how to settle a last step that cannot serve every rank: "pad" repeats, "drop" leaves it out, and "exact"
+            lets the ranks differ.
+        drop_last: True means `tail="drop"`.
+        process_group: the group, or the axis of a mesh, whose ranks share the data.
+        batched: whether to call `dataset[indices]` once a batch, with an int64 array. `collate_fn` gets what that
+            returns. None chooses it for a plain `TensorDataset` with the default `collate_fn`.
+        auto_epoch: whether each pass takes the next epoch on every rank, whatever `set_epoch` says.
+        **options: DataLoader's other arguments, such as `num_workers`.
+
+    Raises:
+        TypeError: for an `IterableDataset`, and for `shuffle`, `sampler` or `batch_sampler`.
+        ValueError: if the plan does not fit the dataset's rows, if `drop_last` meets another `tail` or a plan's own
+            short batches, or if ranks would take unequal numbers of steps and there is no `tail`.
 
     >>> loader = Loader(range(10, 15), idxgen.sequential(5), batch_size=2)
     >>> [batch.tolist() for batch in loader]
@@ -122,11 +136,24 @@ class Loader(TorchAdapter, CountingLoader):
     set_epoch = Adapter.set_epoch  # Frameworks send their own counts to the sampler instead.
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
-        """Where the run stands, or stood after `steps` batches of this pass. JSON-safe, and the same on all ranks."""
+        """Return where the run stands, as a JSON-safe dict that is the same on all ranks.
+
+        Args:
+            steps: return where it stood after so many batches of this pass, for code that fetches ahead.
+
+        Raises:
+            ValueError: if `steps` lies outside this pass.
+            RuntimeError: in the middle of an epoch whose batches arrive out of order, or if another DataLoader is
+                reading this one's batches.
+        """
         return self.feed.state_dict(steps)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from a state. One that does not fit raises ValueError and changes nothing."""
+        """Go on from a state that `state_dict` returned.
+
+        Raises:
+            ValueError: if the state does not fit, as with another plan or seed. Nothing changes then.
+        """
         self.feed.load_state_dict(state)
 
     def __iter__(self) -> Any:

@@ -34,6 +34,7 @@ class TorchAdapter(Adapter):
     feed: TorchFeed
 
     def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call."""
         self.feed.offer_epoch(epoch)
 
     @property
@@ -157,9 +158,20 @@ class _Bare(TorchAdapter):
 
 
 class Sampler(_Bare, _Distributed):
-    """Yields ints, for `sampler=`. The rank is the host's unless given, and is read late.
+    """Yield a plan's indices as ints, for a DataLoader's `sampler=`.
 
-    A batch plan is flattened, with each batch on one rank; it is refused if a rank's count could vary by epoch.
+    A batch plan is flattened, with each batch on one rank; it is refused if a rank's count could vary by epoch. Unless
+    given, the rank is the framework's or the process group's. It is read late.
+
+    Args:
+        seed: the same number on every rank. A random plan needs one.
+        tail: how to settle a last step that cannot serve every rank: "pad" repeats, "drop" leaves it out, and "exact"
+            lets the ranks differ.
+        process_group: the group, or the axis of a mesh, whose ranks share the data.
+        auto_epoch: whether each pass takes the next epoch on every rank, whatever `set_epoch` says.
+
+    Raises:
+        ValueError: if ranks would take unequal numbers of steps and there is no `tail`.
 
     >>> list(Sampler(idxgen.sequential(5), rank=1, world_size=2, tail="pad"))
     [1, 3, 0]
@@ -169,7 +181,19 @@ class Sampler(_Bare, _Distributed):
 
 
 class BatchSampler(_Bare, data.Sampler[list[int]]):
-    """Yields lists of ints, for `batch_sampler=`. The rank is the host's unless given, and is read late.
+    """Yield a plan's batches as lists of ints, for a DataLoader's `batch_sampler=`.
+
+    Unless given, the rank is the framework's or the process group's. It is read late.
+
+    Args:
+        seed: the same number on every rank. A random plan needs one.
+        tail: how to settle a last step that cannot serve every rank: "pad" repeats, "drop" leaves it out, and "exact"
+            lets the ranks differ.
+        process_group: the group, or the axis of a mesh, whose ranks share the data.
+        auto_epoch: whether each pass takes the next epoch on every rank, whatever `set_epoch` says.
+
+    Raises:
+        ValueError: if ranks would take unequal numbers of steps and there is no `tail`.
 
     >>> list(BatchSampler(idxgen.sequential(5).batch(2)))
     [[0, 1], [2, 3], [4]]
