@@ -25,10 +25,24 @@ PlanSource: TypeAlias = idxgen.Plan | Callable[[Any], idxgen.Plan] | None
 
 
 class PlanMixin:
-    """It adds `train_plan=` and `eval_plan=` to any Trainer: `class Mine(PlanMixin, SFTTrainer): pass`.
+    """Add `train_plan=` and `eval_plan=` to any Trainer.
 
-    Each is a plan, or a function from a dataset to its plan. A flat plan is cut by the Trainer's batch size. Where
-    the Trainer repeats its rows, as for GRPO, the plan chooses the prompts. The seed is `data_seed`, or else `seed`.
+    A flat plan is cut by the Trainer's batch size. Where the Trainer repeats its rows, as for GRPO, the plan chooses
+    the prompts. The seed is `data_seed`, or else `seed`.
+
+    Args:
+        train_plan: a plan, or a function from a dataset to its plan. None keeps the Trainer's own order.
+        eval_plan: the same, for evaluation and prediction.
+
+    Raises:
+        TypeError: if either is neither a plan nor a function.
+        ValueError: for a ready plan where the Trainer reorders the dataset. Also, as a loader is built, if the
+            Trainer's arguments or collator contradict the plan.
+
+    Example::
+
+        class Mine(PlanMixin, SFTTrainer):
+            pass
     """
 
     def __init__(self, *arguments: Any, train_plan: PlanSource = None, eval_plan: PlanSource = None, **options: Any):
@@ -151,7 +165,22 @@ class PlanMixin:
 
 
 class PlanTrainer(PlanMixin, Trainer):
-    """It is a Trainer with `train_plan=` and `eval_plan=`, which `PlanMixin` describes."""
+    """Train and evaluate by plans. It is a Trainer with the two arguments that `PlanMixin` describes.
+
+    Args:
+        train_plan: a plan, or a function from a dataset to its plan. None keeps the Trainer's own order.
+        eval_plan: the same, for evaluation and prediction.
+
+    Raises:
+        TypeError: if either is neither a plan nor a function.
+        ValueError: for a ready plan where the Trainer reorders the dataset. Also, as a loader is built, if the
+            Trainer's arguments or collator contradict the plan.
+
+    Example::
+
+        plan = idxgen.shuffled(len(dataset))
+        PlanTrainer(model, args, train_dataset=dataset, train_plan=plan).train()
+    """
 
 
 def _plan_for(source: Any, dataset: Any) -> idxgen.Plan:
