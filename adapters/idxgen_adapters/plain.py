@@ -17,7 +17,13 @@ __all__ = ["CycleIter", "Sampler", "WindowDataset"]
 
 
 class Sampler(Adapter):
-    """Yields ints, or int64 arrays for a batch plan. By default it is rank 0 of 1.
+    """Yield a plan's indices as ints, or as int64 arrays for a batch plan. By default it is rank 0 of 1.
+
+    Args:
+        seed: the same number on every rank. A random plan needs one.
+        tail: how to settle a last step that cannot serve every rank: "pad" repeats, "drop" leaves it out, and "exact"
+            lets the ranks differ.
+        auto_epoch: whether each pass takes the next epoch on every rank, whatever `set_epoch` says.
 
     >>> sampler = Sampler(idxgen.sequential(5).batch(2))
     >>> [batch.tolist() for batch in sampler]
@@ -40,15 +46,32 @@ class Sampler(Adapter):
         return PassIterator(self.feed)
 
     def forever(self) -> PassIterator:
-        """Epoch after epoch, on any number of ranks. `set_epoch` chooses the one after this."""
+        """Return an iterator that runs epoch after epoch, on any number of ranks.
+
+        `set_epoch` chooses the epoch after the current one.
+
+        Raises:
+            ValueError: from `next`, if the plan gives this rank nothing.
+        """
         return PassIterator(self.feed, endless=True)
 
     def state_dict(self, steps: int | None = None) -> dict[str, Any]:
-        """Where the run stands, or stood after `steps` batches of this pass. JSON-safe, and the same on all ranks."""
+        """Return where the run stands, as a JSON-safe dict that is the same on all ranks.
+
+        Args:
+            steps: return where it stood after so many batches of this pass, for code that fetches ahead.
+
+        Raises:
+            ValueError: if `steps` lies outside this pass.
+        """
         return self.feed.state_dict(steps)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from a state. One that does not fit raises ValueError and changes nothing."""
+        """Go on from a state that `state_dict` returned.
+
+        Raises:
+            ValueError: if the state does not fit, as with another plan or seed. Nothing changes then.
+        """
         self.feed.load_state_dict(state)
 
 
@@ -67,9 +90,15 @@ class _Elements(Form):
 
 
 class CycleIter(PassIterator):
-    """An endless iterator over a copy of `data`, in laps that each hold every element once.
+    """Iterate endlessly over a copy of `data`, in laps that each hold every element once.
 
-    Without a seed it takes one from Python's global generator, or 0 if it is given a rank.
+    Args:
+        data: an iterable, or anything that has a length and is read by index.
+        seed: without one, it takes one from Python's global generator, or 0 if it is given a rank or a world size.
+
+    Raises:
+        TypeError: for a set on several ranks, since its order differs between them.
+        ValueError: if `data` is empty.
 
     >>> letters = CycleIter("abc", shuffle=False)
     >>> "".join(next(letters) for _ in range(5))
