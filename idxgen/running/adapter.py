@@ -69,11 +69,20 @@ class Adapter:
         return self.feed.place()[1]
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call."""
+        """Choose the epoch of later passes. An open pass finishes its own, and `auto_epoch=True` ignores the call.
+
+        Args:
+            epoch: counted from 0. Give every rank the same one.
+        """
         self.feed.set_epoch(epoch)
 
     def set_plan(self, plan: Plan) -> None:
-        """Use another plan from the next pass on. The length may differ, and the epoch count goes on."""
+        """Use another plan from the next pass on. The length may differ, and the epoch count goes on.
+
+        Raises:
+            ValueError: if the plan would replay rows, as a mixture with other weights can, or does not fit a Loader's
+                dataset.
+        """
         self.feed.set_plan(plan)
 
     def seek(self, batches: int, *, since: dict[str, Any] | None = None) -> None:

@@ -74,11 +74,15 @@ class PassIterator(chain[Any]):
         self._source.endless = endless
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the run stands, counting what this iterator has given. It is the same on all ranks."""
+        """Return where the run stands, counting what this iterator has given. It is the same on all ranks."""
         return self._source.feed.save(self._source.progress())
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from a saved state. One that does not fit raises ValueError and changes nothing."""
+        """Go on from a state that `state_dict` returned.
+
+        Raises:
+            ValueError: if the state does not fit, as with another plan or seed. Nothing changes then.
+        """
         self._source.feed.load_state_dict(state)
 
     def __reduce__(self) -> Any:
