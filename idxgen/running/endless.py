@@ -38,10 +38,11 @@ class Endless:
         raise ValueError(f"cannot repeat {self.source!r:.80} forever: it is empty, or can be read only once")
 
     def state_dict(self) -> dict[str, Any]:
-        """The state of the loader or sampler inside."""
+        """Return the state of the loader or sampler inside. One that has no state raises TypeError."""
         return self._keeper().state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Let the loader or sampler inside go on from a state. One that has no state raises TypeError."""
         self._keeper().load_state_dict(state)
         self._iterator = iter(())
 
