@@ -19,7 +19,7 @@ from ..kernels.tally import slide_over_keys
 from ..kernels.words import ABSENT, Bools, Floats, Ints, Matrix
 from .scanning.batcher import STRETCH_CHUNK, Batcher, Ragged, RowReader, as_costs, count_of
 
-ADVICE = "pass drop_last=True or pad_last=True to grouped"
+ADVICE = "pass drop_last=True to grouped, or pad_last=True to lose no row"
 
 
 def cut_keys(offsets: Ints, sizes: Ints, keep_short: bool) -> tuple[Ints, Ints, Ints]:
