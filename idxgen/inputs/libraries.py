@@ -155,4 +155,5 @@ def lists_of(values: Any, missing_is_empty: bool = False) -> tuple[NDArray[Any],
     compute = import_module("pyarrow.compute")
     if column.null_count and not missing_is_empty:
         return None
-    return np.asarray(compute.list_value_length(column).fill_null(0)), compute.list_flatten(column)
+    lengths = compute.list_value_length(column)
+    return np.asarray(lengths.fill_null(0) if column.null_count else lengths), compute.list_flatten(column)

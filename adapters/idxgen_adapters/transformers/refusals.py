@@ -109,7 +109,7 @@ def _for_equal_batches(plan: Plan, is_training: bool) -> str:
     if isinstance(plan, Split):
         return "Pass pad=True to its split, as in .split(pad=True)"
     other_way = "give it a batch_size and drop_last=True" if is_training else "evaluate with a flat plan"
-    return f"End the plan with .split(pad=True), which makes each batch one step, or {other_way}"
+    return f"End the plan with .split(pad=True), or {other_way}. After split, each batch is a whole step"
 
 
 def _check_one_dataset_a_batch(plan: Plan, ends: list[int], seed: int | None) -> None:
