@@ -145,7 +145,7 @@ def test_distinct(versus, remark, repeated):
     def ours(epoch):
         iterated(ig.distinct(dataset, batch_size=256))(epoch)
 
-    peers = {"sentence-transformers with hashes": theirs(True)}  # Without them it takes four times as long.
+    peers = {"sentence-transformers with hashes": theirs(True)}
     versus(f"`distinct`, 1 M pairs of strings, {repeated:.0%} tied, with construction", 3, ours, peers)
     remark(f"distinct, {repeated:.0%} tied: {len(ig.distinct(dataset, batch_size=256))} batches, of 3907 at least")
 
